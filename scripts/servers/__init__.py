@@ -1,0 +1,1 @@
+"""Real Kafka and OpenSearch on loopback, for tests and trials, without Docker."""

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench servers servers-stop
+
+demo: .venv/installed  ## Triage a small example experiment
+	$(BIN)/craterlog triage examples/demo-1 --store demo.db
+
+test: lint  ## Lint, check types and layers, and run the tests
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+servers: .venv/installed  ## Start Kafka and OpenSearch on loopback
+	$(BIN)/python -m scripts.servers start
+
+servers-stop: .venv/installed
+	$(BIN)/python -m scripts.servers stop
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# An editable install holds a copy of the schemas, so a changed schema installs again.
+.venv/installed: pyproject.toml constraints.txt $(wildcard schemas/*/*.avsc) | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

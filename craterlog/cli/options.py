@@ -1,0 +1,60 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from craterlog_store.opening import DEFAULT_PREFIX as DEFAULT_PREFIX
+from craterlog_store.opening import DEFAULT_STORE as DEFAULT_STORE
+
+
+def new_app(help: str | None = None) -> typer.Typer:
+    """The app of one subcommand. With `help`, it is a group of further commands."""
+    return typer.Typer(help=help, add_completion=False, no_args_is_help=help is not None)
+
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SOURCE...",
+        help="A log, a folder, an archive, a report's folder or URL, or - for standard input.",
+        show_default=False,
+    ),
+]
+StoreLocation = Annotated[
+    str,
+    typer.Option("--store", envvar="CRATERLOG_STORE", help="A SQLite file or an OpenSearch URL."),
+]
+Kafka = Annotated[
+    str | None,
+    typer.Option("--kafka", envvar="CRATERLOG_KAFKA", help="Kafka's bootstrap servers."),
+]
+Prefix = Annotated[
+    str,
+    typer.Option(
+        "--prefix", envvar="CRATERLOG_PREFIX", help="Starts every topic, group and index name."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+RuleFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--rules",
+        envvar="CRATERLOG_RULES",
+        help="A TOML file of your own classification rules. May be repeated.",
+    ),
+]
+SourceExperiment = Annotated[
+    str | None,
+    typer.Option("--experiment", help="File the logs under this experiment, whatever they say."),
+]
+Comparisons = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--only",
+        metavar="COMPARISON",
+        help="Read only the crates that crater filed under this, such as regressed."
+        " May be repeated.",
+    ),
+]

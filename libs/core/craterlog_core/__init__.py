@@ -1,0 +1,1 @@
+"""Records, Avro, the Kafka loop, settings, logging and metrics."""

@@ -1,0 +1,144 @@
+"""The values that pass between stages. `schemas/` documents each field and is kept in step."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from craterlog_core.vocabulary import Blame, Outcome, Phase, Side
+
+CHUNK_BYTES = 64 * 1024
+# Crater cuts its logs at 5 MiB and adds a trailer. A longer log keeps its head and its tail.
+MAX_LOG_BYTES = 7 * 1024 * 1024
+
+
+class Origin(Struct, frozen=True, kw_only=True, gc=False):
+    """What came with a log, from a request, a path or an option. It beats the log's own header."""
+
+    source: str
+    experiment: str | None = None
+    crate: str | None = None
+    version: str | None = None
+    sha: str | None = None
+    toolchain: str | None = None
+    side: Side | None = None
+    mode: str | None = None
+    host: str | None = None
+    live: bool = False
+    finished_at: datetime | None = None
+    duration_s: float | None = None
+    crater_result: str | None = None
+    comparison: str | None = None
+    log_url: str | None = None
+
+
+class RawLog(Struct, frozen=True, gc=False):
+    """One build's whole log, as a source read it."""
+
+    data: bytes
+    origin: Origin
+
+
+class LogChunk(Struct, frozen=True, kw_only=True, gc=False):
+    """A piece of one build's log. The origin of the highest position counts."""
+
+    stream_id: str
+    position: int
+    data: bytes
+    last: bool
+    origin: Origin
+
+
+class BuildFacts(Struct, frozen=True, kw_only=True, gc=False):
+    """All that is known of a build before it is classified."""
+
+    id: str
+    source: str
+    experiment: str | None = None
+    crate_id: str | None = None
+    crate: str | None = None
+    version: str | None = None
+    sha: str | None = None
+    toolchain: str | None = None
+    side: Side | None = None
+    mode: str | None = None
+    host: str | None = None
+    worker: str | None = None
+    live: bool = False
+    finished_at: datetime | None = None
+    duration_s: float | None = None
+    received_at: datetime
+    crater_result: str | None = None
+    comparison: str | None = None
+    log_url: str | None = None
+    complete: bool = True
+    truncated: bool = False
+    attempts: int = 1
+    log_bytes: int = 0
+    commands: tuple[str, ...] = ()
+    sandbox_image: str | None = None
+    memory_limit_bytes: int | None = None
+    downloaded: tuple[str, ...] = ()
+    compiled: tuple[str, ...] = ()
+
+
+class Evidence(Struct, frozen=True, gc=False):
+    line: int
+    text: str
+
+
+class Build(BuildFacts, frozen=True, kw_only=True, gc=False):
+    """A build with its outcome and, if it failed, the cause."""
+
+    outcome: Outcome
+    cause: str | None = None
+    blame: Blame | None = None
+    spurious: bool = False
+    phase: Phase | None = None
+    culprit: str | None = None
+    culprit_version: str | None = None
+    error_codes: tuple[str, ...] = ()
+    fingerprint: str | None = None
+    title: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    rule: str | None = None
+    details: dict[str, str] = {}  # noqa: RUF012 - msgspec copies an empty default
+    advice: str | None = None
+    rules_version: str | None = None
+
+
+class BuildEvent(Struct, frozen=True, gc=False):
+    """What ingest hands to classify. The log is byte for byte as received."""
+
+    facts: BuildFacts
+    log: bytes
+
+
+class ClassifiedBuild(Struct, frozen=True, gc=False):
+    """What classify hands to the store."""
+
+    build: Build
+    log: bytes
+
+
+def now() -> datetime:
+    """The time in UTC, to the millisecond: all that Avro and the stores keep."""
+    moment = datetime.now(UTC)
+    return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
+
+
+def to_millis(moment: datetime) -> int:
+    return round(moment.timestamp() * 1000)
+
+
+def from_millis(millis: int) -> datetime:
+    return datetime.fromtimestamp(millis / 1000, UTC)
+
+
+def precedence(build: BuildFacts) -> int:
+    """Of two results for one id, the higher one is kept.
+
+    A whole log beats a cut-off stream, then live beats imported, then the later wins: an import
+    must not erase the host and time that the relay knew.
+    """
+    millis = min(max(to_millis(build.finished_at or build.received_at), 0), 2**60 - 1)
+    return build.complete << 61 | build.live << 60 | millis

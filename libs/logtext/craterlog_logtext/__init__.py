@@ -1,0 +1,1 @@
+"""Crater's text: decoding, framing, identity, and where builds begin and end."""

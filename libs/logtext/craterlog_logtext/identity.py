@@ -1,0 +1,123 @@
+"""How crater names a build: its header line, its crate and its place in an archive."""
+
+import re
+from hashlib import blake2b
+from typing import NamedTuple
+from urllib.parse import unquote
+
+MODES = {
+    "testing": "build-and-test",
+    "building": "build-only",
+    "checking unstable": "unstable-features",
+    "checking": "check-only",
+    "linting": "clippy",
+    "documenting": "rustdoc",
+    "fixing": "fix",
+}
+
+# What a build prints stands behind `[stdout]` or `[stderr]`, so it cannot match this.
+HEADER = re.compile(
+    rb"\[INFO\] (%b) (\S{1,300}(?: \(local\))?) against (.{1,1000}) for (\S{1,200}) *$"
+    % "|".join(MODES).encode(),
+    re.MULTILINE,
+)
+_VERSION = r"\d+\.\d+\.\d+(?:[-+][\w.+-]*)?"
+# A name holds no dot, so the first `-1.2.3` is where the version starts.
+_RELEASE = re.compile(rf"([^./]+)-({_VERSION})")
+_REPOSITORY = re.compile(r"([^/]+/[^/]+)(?:/([0-9a-f]{7,64}))?")
+_CRATE_ID = re.compile(
+    rf"reg/(?P<name>[^/]+)/(?P<version>{_VERSION})"
+    r"|gh/(?P<repository>[^/]+/[^/]+)(?:/(?P<sha>[0-9a-f]{7,64}))?"
+    r"|local/(?P<local>[^/]+)"
+)
+COMPARISONS = (
+    "regressed", "fixed", "spurious-regressed", "spurious-fixed", "build-fail", "test-fail",
+    "test-pass", "test-skipped", "prepare-fail", "broken", "error", "skipped", "unknown",
+)  # fmt: skip
+_MEMBER = re.compile(
+    rf"(?:^|/)(?P<comparison>{'|'.join(COMPARISONS)})/(?:{_CRATE_ID.pattern})"
+    r"/(?P<toolchain>[^/]+)\.txt$"
+)
+
+
+class Crate(NamedTuple):
+    name: str
+    """A package's name, or ORG/REPO."""
+    version: str | None = None
+    sha: str | None = None
+
+
+class Header(NamedTuple):
+    mode: str
+    crate: Crate
+    toolchain: str
+    experiment: str
+    start: int
+    """Where its line starts in the text."""
+
+
+class Member(NamedTuple):
+    comparison: str
+    crate: Crate
+    toolchain: str
+
+
+def find_header(text: bytes, start: int = 0) -> Header | None:
+    """The first header from `start` on, in text that has today's framing."""
+    while (found := text.find(b" against ", start)) >= 0:
+        line_start = text.rfind(b"\n", 0, found) + 1
+        if match := HEADER.match(text, line_start):
+            verb, crate, toolchain, experiment = (
+                part.decode(errors="replace") for part in match.groups()
+            )
+            return Header(MODES[verb], parse_display(crate), toolchain, experiment, line_start)
+        start = text.find(b"\n", found) + 1 or len(text)
+    return None
+
+
+def parse_display(display: str) -> Crate:
+    """A crate as a header shows it: `foo-1.2.3`, `org/repo[/sha]` or `foo (local)`."""
+    if match := _RELEASE.fullmatch(display):
+        return Crate(match[1], match[2])
+    if match := _REPOSITORY.fullmatch(display):
+        return Crate(match[1], sha=match[2])
+    return Crate(display.removesuffix(" (local)"))
+
+
+def parse_crate_id(text: str) -> Crate | None:
+    """A crate as crater's database names it: `reg/foo/1.2.3`, `gh/org/repo[/sha]`, `local/foo`."""
+    match = _CRATE_ID.fullmatch(text)
+    return _crate_in(match) if match else None
+
+
+def parse_member(path: str) -> Member | None:
+    """What a path ending in `COMPARISON/CRATE_ID/TOOLCHAIN.txt` says of its log."""
+    match = _MEMBER.search(path)
+    if match is None:
+        return None
+    return Member(match["comparison"], _crate_in(match), unquote(match["toolchain"]))
+
+
+def _crate_in(match: re.Match[str]) -> Crate:
+    name = match["name"] or match["repository"] or match["local"]
+    return Crate(name, match["version"], match["sha"])
+
+
+def crate_id(name: str | None, version: str | None) -> str | None:
+    """What a crate's two builds share. It leaves out the sha, which a failed clone never learns."""
+    if name is None:
+        return None
+    if "/" in name:
+        return f"gh/{name}"
+    return f"reg/{name}/{version}" if version else f"local/{name}"
+
+
+def build_id(
+    experiment: str | None, crate: str | None, toolchain: str | None, *, source: str, log: bytes
+) -> str:
+    """Equal for one build however it arrives; where it cannot be named, for one source and text."""
+    if experiment and crate and toolchain:
+        key = f"build\0{experiment}\0{crate}\0{toolchain}".encode()
+    else:
+        key = f"text\0{source}\0".encode() + log
+    return blake2b(key, digest_size=10).hexdigest()

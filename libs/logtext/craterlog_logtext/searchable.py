@@ -1,0 +1,34 @@
+"""What of a log goes into a search index, and what counts as a word."""
+
+import re
+
+from craterlog_logtext.decode import readable
+
+_WORD = re.compile(r"[^\W_]+")
+_FRAME = re.compile(rb"\n\[INFO\] (?:\[std(?:out|err)\] )?")
+# These patterns start with a literal newline, which `re` finds far faster than `^`.
+_ROUTINE = re.compile(
+    rb"\n\[INFO\] (?:"
+    # Crater's echo of a command, with the container id that Docker answers.
+    rb"running `.*(?:\n\[INFO\] \[stdout\] [0-9a-f]{64}$)?"
+    rb"|\[stderr\] +(?:Downloaded|Compiling|Checking|Documenting) [\w-]+ v[\w.+-]+$"
+    rb")",
+    re.MULTILINE,
+)
+
+
+def words(text: str) -> list[str]:
+    """Runs of letters and digits, in lower case. Everything else only separates them."""
+    return _WORD.findall(text.lower())
+
+
+def distinct_lines(log: bytes, *, routine: bool = True) -> bytes:
+    """Each different line once, as valid UTF-8 and without crater's `[INFO] [stdout]` frame.
+
+    Without `routine`, crater's echo of its commands and cargo's progress lines for dependencies
+    are left out too.
+    """
+    text = b"\n" + readable(log)
+    if not routine:
+        text = _ROUTINE.sub(b"", text)
+    return b"\n".join(dict.fromkeys(_FRAME.split(text)))

@@ -1,0 +1,1 @@
+"""One interface and one query language, on SQLite and OpenSearch."""

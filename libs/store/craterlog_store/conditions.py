@@ -1,0 +1,80 @@
+"""A parsed query. Code builds these directly, so a value never has to be quoted or escaped."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+Value = str | bool | int | float | datetime
+
+
+class Phrase(Struct, frozen=True):
+    """These words in a row, ignoring case and punctuation: in the log, or in a text field."""
+
+    text: str
+    field: str | None = None
+
+
+class Equals(Struct, frozen=True):
+    """The field has this value; for a list, among others."""
+
+    field: str
+    value: Value
+
+
+class Prefix(Struct, frozen=True):
+    """A keyword, or an item of a list, starts with this."""
+
+    field: str
+    start: str
+
+
+class Exists(Struct, frozen=True):
+    """The field is neither null nor an empty list."""
+
+    field: str
+
+
+class Range(Struct, frozen=True):
+    """A number or time from `low` to `high`, both included. None leaves that end open."""
+
+    field: str
+    low: float | datetime | None = None
+    high: float | datetime | None = None
+
+
+class Not(Struct, frozen=True):
+    """Also matches the builds that lack the field."""
+
+    part: "Query"
+
+
+class And(Struct, frozen=True):
+    parts: "tuple[Query, ...]"
+
+
+class Or(Struct, frozen=True):
+    parts: "tuple[Query, ...]"
+
+
+Query = Phrase | Equals | Prefix | Exists | Range | Not | And | Or
+
+EVERYTHING = And(())
+
+
+def all_of(*parts: Query) -> Query:
+    flat = [leaf for part in parts for leaf in (part.parts if isinstance(part, And) else (part,))]
+    return flat[0] if len(flat) == 1 else And(tuple(flat))
+
+
+def any_of(*parts: Query) -> Query:
+    return parts[0] if len(parts) == 1 else Or(parts)
+
+
+def where(**values: Value | None) -> Query:
+    """Builds with all these values. None asks for the field to be absent."""
+    return all_of(
+        *(
+            Not(Exists(field)) if value is None else Equals(field, value)
+            for field, value in values.items()
+        )
+    )

@@ -1,0 +1,139 @@
+"""What every store does. One test suite holds SQLite and OpenSearch to it.
+
+Any method raises UnavailableError when the same call may work later, and StoreError when it will
+not. A store may be shared between threads.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+from craterlog_core.records import Build, ClassifiedBuild
+from craterlog_store.conditions import Query
+
+
+class Rejection(NamedTuple):
+    """A build that this store will never accept."""
+
+    id: str
+    reason: str
+
+
+class Bucket(NamedTuple):
+    values: tuple[Any, ...]
+    builds: int
+
+
+class Document(NamedTuple):
+    key: str
+    value: Any
+    version: str
+
+
+class Documents(ABC):
+    """Small JSON values by kind and key: marks, incidents, the outbox.
+
+    Writes are durable and visible to every reader on return. There are no transactions, so
+    concurrent writers use `swap`.
+    """
+
+    @abstractmethod
+    def get(self, kind: str, key: str) -> Document | None: ...
+
+    @abstractmethod
+    def scan(self, kind: str) -> Iterator[Document]:
+        """Every document of a kind, by key."""
+
+    @abstractmethod
+    def put(self, kind: str, key: str, value: Any) -> None:
+        """Writes whatever was there before."""
+
+    @abstractmethod
+    def swap(self, kind: str, key: str, value: Any, version: str | None) -> str | None:
+        """Writes only over that version, or with None only a new document.
+
+        Returns the new version, or None if another writer came first.
+        """
+
+    @abstractmethod
+    def delete(self, kind: str, key: str, version: str | None = None) -> bool:
+        """Removes the document, if given only at that version, and says whether it did."""
+
+
+class Store(ABC):
+    documents: Documents
+
+    def put(self, builds: Iterable[ClassifiedBuild]) -> list[Rejection]:
+        """Stores builds durably. Of two with one id, the higher `precedence` stays; on a tie, the
+        one stored last. Repeating a call is harmless."""
+        return self.write([self.pack(build) for build in builds])
+
+    @staticmethod
+    @abstractmethod
+    def pack(classified: ClassifiedBuild) -> Any:
+        """The CPU-heavy half of `put`. It needs no connection, so other processes can run it."""
+
+    @abstractmethod
+    def write(self, packed: Sequence[Any]) -> list[Rejection]:
+        """The other half of `put`."""
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Returns once queries see all that was written. Without it that takes up to a second."""
+
+    @abstractmethod
+    def get(self, build_id: str) -> Build | None: ...
+
+    @abstractmethod
+    def log(self, build_id: str) -> bytes | None:
+        """The log, byte for byte."""
+
+    @abstractmethod
+    def count(self, query: Query) -> int:
+        """The exact number of matching builds."""
+
+    @abstractmethod
+    def search(self, query: Query, limit: int, offset: int = 0) -> list[Build]:
+        """A page of matching builds, the latest arrivals first. Any offset works."""
+
+    @abstractmethod
+    def scan(self, query: Query) -> Iterator[ClassifiedBuild]:
+        """Every matching build with its log, in bounded memory and no promised order.
+
+        The caller may `put` the builds back as it goes.
+        """
+
+    @abstractmethod
+    def rows(self, query: Query, fields: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        """Some fields of every matching build, typed as in `Build`, in bounded memory.
+
+        Ordered by `crate_id`, nulls first, so a crate's builds are adjacent. Far quicker than
+        reading whole builds, unless it names evidence, advice, commands or dependencies.
+        """
+
+    @abstractmethod
+    def count_by(
+        self, query: Query, fields: Sequence[str], limit: int | None = None
+    ) -> list[Bucket]:
+        """Exact counts for each combination of values, the largest first, then by value.
+
+        A build that lacks a field counts under None, which sorts first. One with a list counts
+        under each item; for `dependency`, under each name. Any field but `evidence` will do.
+        """
+
+    @abstractmethod
+    def delete(self, query: Query) -> int:
+        """Removes matching builds and returns their number. Documents stay."""
+
+    @abstractmethod
+    def revision(self) -> str:
+        """A cheap token that changes when the builds that queries see do: a key for caches."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Two toolchains compared: verdicts, groups, coverage and the retry list."""

@@ -1,0 +1,1 @@
+"""Sources to chunks: files, archives, pipes, the relay and its spool."""

@@ -1,0 +1,1 @@
+"""Rules over the store, incidents, and their delivery to webhooks."""

@@ -1,0 +1,1 @@
+"""Builds to causes: rules, evidence and fingerprints."""

@@ -1,0 +1,1 @@
+"""Classified builds to the store."""

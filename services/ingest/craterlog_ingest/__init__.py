@@ -1,0 +1,1 @@
+"""Chunks to builds: grouping, identity and the facts that a log states."""

@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from craterlog_store.opening import open_store
+
+ROOT = Path(__file__).parent.parent
+
+pytest_plugins = ["tests.support.servers"] if (ROOT / "tests/support/servers.py").exists() else []
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"kafka", "opensearch"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.servers)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Labelled logs that are kept beside the checkout, not in it."""
+    folder = Path(os.environ.get("CRATERLOG_TEST_DATA", ROOT.parent / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip(f"no labelled logs at {folder}; set CRATERLOG_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(params=["sqlite", pytest.param("opensearch", marks=pytest.mark.servers)])
+def store_address(request, tmp_path):
+    """The location and prefix of an empty store, once for each back end."""
+    if request.param == "sqlite":
+        return str(tmp_path / "store.db"), "craterlog"
+    return request.getfixturevalue("opensearch"), request.getfixturevalue("prefix")
+
+
+@pytest.fixture
+def store(store_address):
+    with open_store(*store_address, create=True) as opened:
+        yield opened
+
+
+@pytest.fixture
+def store_options(store, store_address):
+    """Points a command at the `store` fixture."""
+    location, prefix = store_address
+    return ["--store", location, "--prefix", prefix]
+
+
+@pytest.fixture
+def sqlite_store(tmp_path):
+    with open_store(tmp_path / "store.db", create=True) as opened:
+        yield opened

@@ -1,0 +1,82 @@
+"""Brings every framing of a log to today's, keeping the line numbers."""
+
+import re
+from collections.abc import Callable
+
+_CLOCK = rb"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+_ISO = rb"\d{4}[-/]\d\d[-/]\d\d[T ]" + _CLOCK + rb"(?:Z|[+-]\d\d:?\d\d| UTC| [+-]\d{4})?"
+_SYSLOG = rb"(?:[A-Z][a-z]{2},? )?[A-Z][a-z]{2} [ \d]\d " + _CLOCK
+_TIME = rb"(?:%b|%b|%b|\d{10}(?:\.\d{1,9})?)" % (_ISO, _SYSLOG, _CLOCK)
+_LEVEL = rb"(?P<level>INFO|WARN|ERROR|ERRO|DEBUG|DEBG|TRACE)"
+
+_LEVELS = {b"WARN": b"[WARN] ", b"ERROR": b"[ERROR] ", b"ERRO": b"[ERROR] "}
+_VOICES = {b"boom!": b"", b"blam!": b"[stdout] ", b"kablam!": b"[stderr] "}
+_SAMPLE_BYTES = 16_384
+_SAMPLE_LINES = 40
+
+
+def _removed(_: re.Match[bytes]) -> bytes:
+    return b""
+
+
+def _record(match: re.Match[bytes]) -> bytes:
+    parts = match.groupdict()
+    return _LEVELS.get(parts.get("level", b""), b"[INFO] ") + _VOICES.get(parts.get("voice"), b"")
+
+
+# What can stand before each line, outermost first. `re` compiles each on first use.
+_LAYERS: tuple[tuple[bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
+    # A quotation in Markdown or in mail.
+    (rb"> ?", _removed),
+    # `gh run view --log` names the job and the step.
+    (rb"[^\t\n]{1,120}\t[^\t\n]{1,120}\t(?=%b)" % _ISO, _removed),
+    # A time stamp, with the journal's host and unit or GitLab's stream number.
+    (
+        rb"(?:\[%b\]|%b)(?: [\w.-]{1,64} [\w./@-]{1,64}\[\d{1,10}\]:| \d\d[OE]\+?)?(?:[ \t]|$)"
+        % (_TIME, _TIME),
+        _removed,
+    ),
+    # BuildKit's step number and seconds.
+    (rb"#\d{1,4} \d{1,6}\.\d{1,3}(?: |$)", _removed),
+    # The agent's own standard error.
+    (rb"\[%b %b {1,2}(?:crater|rustwide)[\w:]{0,80}\](?: |$)" % (_ISO, _LEVEL), _record),
+    # 2017 and 2018.
+    (rb"%b(?: |$)(?:(?P<voice>boom!|blam!|kablam!)(?: |$))?" % _LEVEL, _record),
+    (rb"(?P<voice>boom!|blam!|kablam!)(?: |$)", _record),
+)
+_FENCE = rb"(?m)^ {0,3}(?:```|~~~)[\w`~ -]{0,40}$"
+_INDENTED_RECORD = rb"(?m)^([ \t]{1,8})\[(?:INFO|WARN|ERROR)\] "
+
+
+def canonical(text: bytes) -> bytes:
+    """Return readable text in today's framing: `[INFO] ...` and `[INFO] [stdout] ...`.
+
+    Time stamps, quotation marks and Markdown fences are removed, and no line is added or lost.
+    Plain cargo output gets no prefix. A log already in today's framing is returned as it is.
+    """
+    if text.startswith(b"[INFO] "):
+        return text
+    if b"```" in text or b"~~~" in text:
+        text = re.sub(_FENCE, b"", text)
+    sample = _sample(text)
+    for prefix, replacement in _LAYERS:
+        pattern = re.compile(b"^" + prefix, re.MULTILINE)
+        # A few such lines are a program's own output, not the framing of the log.
+        if 2 * sum(1 for line in sample if pattern.match(line)) >= max(len(sample), 1):
+            text = pattern.sub(replacement, text)
+            sample = _sample(text)
+    return _dedented(text, sample)
+
+
+def _sample(text: bytes) -> list[bytes]:
+    return [line for line in text[:_SAMPLE_BYTES].split(b"\n") if line.strip()][:_SAMPLE_LINES]
+
+
+def _dedented(text: bytes, sample: list[bytes]) -> bytes:
+    """Undo the indentation of a crater log that was pasted as a Markdown code block."""
+    if any(line.startswith(b"[INFO] ") for line in sample):
+        return text
+    indents = re.findall(_INDENTED_RECORD, b"\n".join(sample))
+    if 2 * len(indents) < max(len(sample), 1):
+        return text
+    return (b"\n" + text).replace(b"\n" + indents[0], b"\n")[1:]

@@ -1,0 +1,90 @@
+"""The experiments in a store, and which toolchain is on which side."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from craterlog_core.errors import NotFoundError, UsageError
+from craterlog_core.vocabulary import Side
+from craterlog_store.conditions import EVERYTHING, Query, any_of, where
+from craterlog_store.interface import Bucket, Store
+
+
+class Experiment(Struct, frozen=True, kw_only=True):
+    name: str | None
+    """None for the builds that name no experiment."""
+    builds: int
+    start: str | None
+    end: str | None
+    mode: str | None
+
+    def side_of(self, toolchain: str | None) -> Side | None:
+        if toolchain is None or toolchain not in (self.start, self.end):
+            return None
+        return "end" if toolchain == self.end else "start"
+
+    def can_merge(self, other: "Experiment") -> bool:
+        """Whether nothing that is known of the two says that they tested different things."""
+        pairs = (self.start, other.start), (self.end, other.end), (self.mode, other.mode)
+        return all(mine == theirs or None in (mine, theirs) for mine, theirs in pairs)
+
+
+def in_experiments(names: Sequence[str | None]) -> Query:
+    return any_of(*(where(experiment=name) for name in names))
+
+
+def list_experiments(store: Store, within: Query = EVERYTHING) -> list[Experiment]:
+    """By name, with numbers in their natural order, and the nameless one last."""
+    buckets = defaultdict(list)
+    for bucket in store.count_by(within, ["experiment", "toolchain", "side", "mode"]):
+        buckets[bucket.values[0]].append(bucket)
+    return [_describe(name, buckets[name]) for name in sorted(buckets, key=natural_order)]
+
+
+def natural_order(name: str | None) -> tuple[bool, str]:
+    return name is None, re.sub(r"\d+", lambda number: number[0].zfill(20), name or "")
+
+
+def _describe(name: str | None, buckets: list[Bucket]) -> Experiment:
+    # The largest bucket comes first, so a stray log cannot outvote the run.
+    sides: dict[str, str] = {}
+    toolchains, modes = set(), []
+    for (_, toolchain, side, mode), _ in buckets:
+        if toolchain:
+            toolchains.add(toolchain)
+        if toolchain and side and toolchain not in sides.values():
+            sides.setdefault(side, toolchain)
+        if mode:
+            modes.append(mode)
+    if len(sides) == 1 and len(toolchains) == 2:
+        (other,) = toolchains - set(sides.values())
+        sides["end" if "start" in sides else "start"] = other
+    # In a build-and-test run, the crates whose tests are skipped say build-only.
+    mode = "build-and-test" if "build-and-test" in modes else next(iter(modes), None)
+    builds = sum(bucket.builds for bucket in buckets)
+    return Experiment(
+        name=name, builds=builds, start=sides.get("start"), end=sides.get("end"), mode=mode
+    )
+
+
+def find_runs(store: Store, names: Sequence[str | None]) -> list[Experiment]:
+    """A run and its re-runs, in the order given.
+
+    Raises NotFoundError for an unknown name, and UsageError if toolchains or modes differ.
+    """
+    found = {run.name: run for run in list_experiments(store, in_experiments(names))}
+    for name in names:
+        if name not in found:
+            known = [bucket.values[0] for bucket in store.count_by(EVERYTHING, ["experiment"], 10)]
+            hint = ", ".join(sorted(filter(None, known), key=natural_order)) or "none"
+            raise NotFoundError(f"no experiment is named {name}; the store has {hint}")
+    first, *reruns = (found[name] for name in dict.fromkeys(names))
+    for rerun in reruns:
+        if not first.can_merge(rerun):
+            raise UsageError(
+                f"{rerun.name} ({rerun.start} to {rerun.end}, {rerun.mode}) is no re-run of"
+                f" {first.name} ({first.start} to {first.end}, {first.mode})"
+            )
+    return [first, *reruns]

@@ -1,0 +1,159 @@
+"""What a report holds. Encoded as JSON, these are the output of `craterlog report --json`."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from craterlog_core.records import Evidence
+
+Verdict = Literal["regressed", "changed", "flaky", "untested", "fixed", "unchanged"]
+VERDICTS: tuple[Verdict, ...] = ("regressed", "changed", "flaky", "untested", "fixed", "unchanged")
+# The verdicts that say the end toolchain broke something.
+NEW_FAILURES: tuple[Verdict, ...] = ("regressed", "changed")
+
+# The parts of a report and their headings, the most urgent first.
+SECTIONS = {
+    "compiler-crash": "Compiler crashes",
+    "compile-regression": "Compile regressions",
+    "test-regression": "Test regressions",
+    "changed": "New failures behind old ones",
+    "flaky": "Flaky",
+    "untested": "Untested",
+    "fixed": "Fixed",
+    "unchanged": "Failing alike on both toolchains",
+}
+
+MarkState = Literal["filed", "expected", "flaky", "fixed"]
+DisagreementKind = Literal["false-regression", "hidden-failure"]
+DISAGREEMENTS: dict[DisagreementKind, str] = {
+    "false-regression": "Regressed to crater, but not to blame on the toolchain",
+    "hidden-failure": "New failures that crater does not call regressions",
+}
+
+
+class Mark(Struct, frozen=True, kw_only=True):
+    """What a person decided about a fingerprint."""
+
+    fingerprint: str
+    state: MarkState
+    link: str | None = None
+    note: str | None = None
+    title: str | None = None
+    marked_at: datetime
+    experiments: tuple[str, ...] = ()
+    """Those that showed the failure when it was marked."""
+
+
+class CrateName(Struct, frozen=True, gc=False):
+    crate: str | None
+    version: str | None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.crate or "(unnamed)", self.version)))
+
+
+class Culprit(Struct, gc=False):
+    name: str
+    dependants: int
+
+
+class Example(Struct, kw_only=True, gc=False):
+    """The crate that stands for a group: the culprit itself, if it was tested."""
+
+    crate: str | None
+    version: str | None
+    experiment: str | None
+    toolchain: str | None
+    build_id: str
+    """The build that decided the verdict."""
+    start_id: str | None
+    end_id: str | None
+    # The rest comes with the group's evidence.
+    source: str | None = None
+    mode: str | None = None
+    start_url: str | None = None
+    end_url: str | None = None
+    start_title: str | None = None
+    """How the start failed, if it did."""
+
+
+class Group(Struct, kw_only=True, gc=False):
+    """The crates that share a verdict and a fingerprint."""
+
+    verdict: Verdict
+    section: str
+    fingerprint: str | None
+    title: str
+    cause: str | None
+    blame: str | None
+    size: int
+    """The number of crates, even where a summary lists only some."""
+    culprits: list[Culprit]
+    crates: list[CrateName]
+    comparisons: dict[str, int]
+    """What crater made of these crates, where known."""
+    example: Example
+    evidence: tuple[Evidence, ...] = ()
+    advice: str | None = None
+    mark: Mark | None = None
+    new: bool | None = None
+    """Neither marked nor seen in an earlier experiment. None where that was not asked."""
+    back: bool = False
+    """Marked as fixed, and here again."""
+
+
+class Section(Struct, kw_only=True):
+    name: str
+    heading: str
+    groups: int
+    crates: int
+
+
+class Gap(Struct, kw_only=True):
+    """Crates that went untested for one reason."""
+
+    reason: str
+    """A cause, or `missing`, `incomplete`, `skipped` or `side-unknown`."""
+    crates: int
+    hosts: dict[str, int]
+    filesystems: dict[str, int]
+
+
+class Coverage(Struct, kw_only=True):
+    fair: int
+    gaps: list[Gap]
+    paired: int
+    """Crates with a build on each side."""
+    passed: int
+    """Crates with no failed build, which are in no group."""
+    partial: str | None
+    """Why the input looks like only part of a run."""
+
+
+class Disagreement(Struct, kw_only=True):
+    kind: DisagreementKind
+    comparison: str
+    verdict: Verdict
+    cause: str | None
+    size: int
+    crates: list[CrateName]
+
+
+class Report(Struct, kw_only=True):
+    experiment: str | None
+    reruns: list[str]
+    start: str | None
+    end: str | None
+    mode: str | None
+    crates: int
+    verdicts: dict[Verdict, int]
+    comparisons: dict[Verdict, dict[str, int]]
+    """Crater's own comparisons of the crates under each verdict, where known."""
+    coverage: Coverage
+    disagreements: list[Disagreement]
+    sections: list[Section]
+    groups: list[Group]
+
+    def groups_in(self, section: str) -> list[Group]:
+        return [group for group in self.groups if group.section == section]

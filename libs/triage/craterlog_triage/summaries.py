@@ -1,0 +1,81 @@
+"""Reports cut down to what a page shows, and kept in the store so that the page opens at once.
+
+A kept summary only saves time. Without it, or where the store cannot be written, all still works.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from craterlog_core.errors import CraterlogError
+from craterlog_store.interface import Store
+from craterlog_triage.model import Report
+from craterlog_triage.report import (
+    GROUPS_WITH_EVIDENCE,
+    apply_marks,
+    count_report,
+    leading_groups,
+)
+
+NAMES_IN_SUMMARY = 50
+# A smaller run is counted afresh in well under a second.
+KEPT_FROM_CRATES = 5000
+_KIND = "summary"
+
+
+class Kept(NamedTuple):
+    summary: Report
+    current: bool
+    """False if any build was stored or removed since."""
+
+
+def summarise(report: Report) -> Report:
+    """The same counts, with only the leading groups of each section and their first crates."""
+    most = NAMES_IN_SUMMARY
+    return replace(
+        report,
+        groups=[
+            replace(group, crates=group.crates[:most], culprits=group.culprits[:most])
+            for group in leading_groups(report, GROUPS_WITH_EVIDENCE)
+        ],
+        disagreements=[replace(item, crates=item.crates[:most]) for item in report.disagreements],
+    )
+
+
+def report_and_keep(store: Store, experiments: Sequence[str | None]) -> Report:
+    """As `build_report`, and keeps the summary of a large run."""
+    revision = store.revision()  # first, so that builds stored meanwhile make the summary stale
+    report = count_report(store, experiments)
+    if report.crates >= KEPT_FROM_CRATES:
+        value = {"revision": revision, "report": msgspec.json.encode(summarise(report)).decode()}
+        with suppress(CraterlogError):
+            store.documents.put(_KIND, _key(experiments), value)
+    apply_marks(store, report)
+    return report
+
+
+def kept_summary(store: Store, experiments: Sequence[str | None]) -> Kept | None:
+    """The summary as last counted, with today's marks. It takes milliseconds."""
+    found = store.documents.get(_KIND, _key(experiments))
+    if found is None:
+        return None
+    try:
+        summary = msgspec.json.decode(found.value["report"], type=Report)
+    except msgspec.DecodeError:  # kept by another version
+        return None
+    apply_marks(store, summary)
+    return Kept(summary, found.value["revision"] == store.revision())
+
+
+def current_summary(store: Store, experiments: Sequence[str | None]) -> Report:
+    """The kept summary if nothing has changed since, and otherwise one counted now."""
+    kept = kept_summary(store, experiments)
+    return kept.summary if kept and kept.current else summarise(report_and_keep(store, experiments))
+
+
+def _key(experiments: Sequence[str | None]) -> str:
+    return blake2b(msgspec.json.encode(list(experiments)), digest_size=10).hexdigest()

@@ -1,0 +1,76 @@
+"""The file's tables, and the steps that bring an older file up to date."""
+
+import sqlite3
+from collections.abc import Sequence
+
+from craterlog_core.errors import StoreError
+
+APPLICATION_ID = int.from_bytes(b"crlg")
+
+_VERSION_1 = (
+    # The values that thousands of builds share are kept once, with their count. That halves the
+    # rows, and most counts and facets never touch `builds`.
+    """CREATE TABLE profiles (
+        profile INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, builds INTEGER NOT NULL,
+        experiment TEXT, toolchain TEXT, side TEXT, mode TEXT, host TEXT, live INTEGER,
+        complete INTEGER, truncated INTEGER, comparison TEXT, commands TEXT, sandbox_image TEXT,
+        memory_limit_bytes INTEGER, outcome TEXT, cause TEXT, blame TEXT, spurious INTEGER,
+        phase TEXT, rule TEXT, rules_version TEXT)""",
+    # AUTOINCREMENT, since a number that is used again would inherit the words of a removed log.
+    """CREATE TABLE builds (
+        n INTEGER PRIMARY KEY AUTOINCREMENT, profile INTEGER NOT NULL, precedence INTEGER NOT NULL,
+        id TEXT NOT NULL UNIQUE, crate_id TEXT, crate TEXT, version TEXT, received_at INTEGER,
+        finished_at INTEGER, duration_s REAL, fingerprint TEXT, culprit TEXT, culprit_version TEXT,
+        error_codes TEXT, crater_result TEXT, worker TEXT, attempts INTEGER, log_bytes INTEGER,
+        sha TEXT, title TEXT, details TEXT, source TEXT, log_url TEXT)""",
+    "CREATE INDEX builds_by_profile ON builds (profile)",
+    "CREATE INDEX builds_by_crate ON builds (crate)",
+    "CREATE INDEX builds_by_time ON builds (received_at)",
+    """CREATE INDEX builds_by_fingerprint ON builds (fingerprint, profile)
+        WHERE fingerprint IS NOT NULL""",
+    "CREATE INDEX builds_by_culprit ON builds (culprit, profile) WHERE culprit IS NOT NULL",
+    "CREATE TABLE bodies (n INTEGER PRIMARY KEY, extras BLOB NOT NULL, log BLOB NOT NULL)",
+    "CREATE VIRTUAL TABLE words USING fts5(text, content='', columnsize=0, tokenize='ascii')",
+    "INSERT INTO words (words, rank) VALUES ('automerge', 16), ('crisismerge', 64)",
+    "INSERT INTO words (words, rank) VALUES ('hashsize', 33554432)",
+    # Before SQLite 3.43 a contentless index cannot forget a row, so removed ones are listed here.
+    "CREATE TABLE removed (n INTEGER PRIMARY KEY)",
+    """CREATE TABLE documents (
+        kind TEXT, key TEXT, value TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (kind, key))""",
+    "CREATE TABLE revision (token TEXT NOT NULL)",
+    "INSERT INTO revision VALUES (hex(randomblob(8)))",
+)
+
+# A released step never changes. The file's `user_version` is the number of steps it has had.
+MIGRATIONS: Sequence[Sequence[str]] = (_VERSION_1,)
+
+
+def migrate(connection: sqlite3.Connection, name: str) -> None:
+    """Creates or upgrades the tables in one transaction, so a crash leaves the old version."""
+    if _version(connection, name) == len(MIGRATIONS):
+        return
+    connection.execute("PRAGMA page_size = 8192")
+    connection.execute("PRAGMA journal_mode = WAL")
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        # Asked again under the lock: another process may have come first.
+        for step in MIGRATIONS[_version(connection, name) :]:
+            for statement in step:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _version(connection: sqlite3.Connection, name: str) -> int:
+    owner, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if owner != APPLICATION_ID and (owner or tables):
+        raise StoreError(f"{name}: a SQLite file of some other program, not a craterlog store")
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{name}: written by a newer craterlog (format {version}; this one reads up to"
+            f" {len(MIGRATIONS)}), so upgrade craterlog"
+        )
+    return int(version)

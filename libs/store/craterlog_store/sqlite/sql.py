@@ -1,0 +1,184 @@
+"""A query as SQL. Values only ever travel as parameters."""
+
+import sqlite3
+from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from craterlog_core.errors import QueryError
+from craterlog_core.records import to_millis
+from craterlog_logtext.searchable import words
+from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
+from craterlog_store.fields import DEPENDENCY, DETAILS, Kind, kind_of
+from craterlog_store.sqlite.packing import (
+    COLUMNS,
+    PROFILE_COLUMNS,
+    dependency_names,
+    to_json,
+    unpack_extras,
+)
+from craterlog_store.sqlite.tokens import dependency_match, phrase_match
+
+_INDEXED = ("id", "crate", "crate_id", "fingerprint", "culprit", "received_at")
+
+
+class Selection(NamedTuple):
+    """The builds that match, as pieces of a SELECT in which `builds` is `b`."""
+
+    tables: str
+    where: str
+    parameters: list[Any]
+    number: str
+    """The build's row number, in the form that can be ordered by without sorting."""
+
+
+def select(query: Query) -> Selection:
+    parts = query.parts if isinstance(query, And) else (query,)
+    parts = tuple(narrowed for part in parts for narrowed in (*_implied(part), part))
+    # SQLite has no statistics here and would take the index on `profile` for the best one.
+    pinned = any(isinstance(part, Equals | Range) and part.field in _INDEXED for part in parts)
+    matches = [match for part in parts if (match := text_match(part))]
+    shared = [part for part in parts if is_shared(part)]
+    rest = [part for part in parts if not text_match(part) and not is_shared(part)]
+
+    parameters: list[Any] = []
+    tables, number, clauses = "builds b", "b.n", []
+    if matches:
+        tables, number = "words CROSS JOIN builds b ON b.n = words.rowid", "words.rowid"
+        clauses.append("words MATCH ?")
+        parameters.append(" AND ".join(matches))
+    if shared:
+        clauses.append("+" * bool(pinned or matches) + _on_builds(And(tuple(shared)), parameters))
+    clauses += [_on_builds(part, parameters) for part in rest]
+    return Selection(tables, " AND ".join(clauses) or "1", parameters, number)
+
+
+def is_shared(query: Query) -> bool:
+    """Whether the `profiles` table alone can answer it."""
+    return all(field in PROFILE_COLUMNS for field in _fields(query))
+
+
+def text_match(query: Query) -> str | None:
+    """The query as one FTS5 expression, if the index alone can answer it."""
+    match query:
+        case Phrase(text, None):
+            return phrase_match(text)
+        case Equals("dependency", str(name)) if "@" not in name and name == name.lower():
+            return dependency_match(name)
+        case And(parts) | Or(parts) if parts:
+            matches = [match for part in parts if (match := text_match(part))]
+            if len(matches) == len(parts):
+                return f"({_joiner(query).join(matches)})"
+    return None
+
+
+def column(field: str) -> str:
+    """The SQL for a field's value. Lists are JSON."""
+    if field in COLUMNS:
+        return f"{'p' if field in PROFILE_COLUMNS else 'b'}.{field}"
+    if kind_of(field) is None:
+        raise QueryError(f"builds have no field {field}")
+    if field.startswith(DETAILS):
+        return f"json_extract(b.details, '$.{field.removeprefix(DETAILS)}')"
+    return f"extra((SELECT extras FROM bodies WHERE n = b.n), '{field}')"
+
+
+def condition(query: Query, parameters: list[Any]) -> str:
+    """Appends the values that the SQL refers to."""
+    match query:
+        case And(parts) | Or(parts):
+            test = condition if is_shared(query) else _on_builds
+            clauses = _joiner(query).join([test(part, parameters) for part in parts])
+            return f"({clauses or int(isinstance(query, And))})"
+        case Not(part):
+            test = condition if is_shared(query) else _on_builds
+            return f"NOT coalesce({test(part, parameters)}, 0)"
+        case Exists(field):
+            empty = kind_of(field) is Kind.LIST or field == "evidence"
+            return column(field) + (" != '[]'" if empty else " IS NOT NULL")
+        case Phrase(text, "evidence"):
+            parameters.append(_spaced_words(text))
+            test = "has_words(json_extract(value, '$.text'), ?)"
+            return f"EXISTS (SELECT 1 FROM json_each({column('evidence')}) WHERE {test})"
+        case Phrase(text, field):
+            parameters.append(_spaced_words(text))
+            return f"has_words({column(str(field))}, ?)"
+        case Range(field, low, high):
+            bounds = {">=": low, "<=": high}
+            given = {sign: value for sign, value in bounds.items() if value is not None}
+            parameters += map(_stored, given.values())
+            tests = [f"{column(field)} {sign} ?" for sign in given]
+            return f"({' AND '.join(tests) or condition(Exists(field), parameters)})"
+        case Equals(field, value):
+            parameters.append(_stored(value))
+            return _any_value(field, "{} = ?", versioned="@" in str(value))
+        case Prefix(field, start):
+            parameters += [start, start + "\U0010ffff"]
+            return _any_value(field, "{} BETWEEN ? AND ?", versioned="@" in start)
+
+
+def add_functions(connection: sqlite3.Connection) -> None:
+    connection.create_function("extra", 2, _extra, deterministic=True)
+    connection.create_function("has_words", 2, _has_words, deterministic=True)
+
+
+def _on_builds(query: Query, parameters: list[Any]) -> str:
+    if match := text_match(query):
+        parameters.append(match)
+        return "b.n IN (SELECT rowid FROM words WHERE words MATCH ?)"
+    if is_shared(query):
+        return f"b.profile IN (SELECT profile FROM profiles p WHERE {condition(query, parameters)})"
+    return condition(query, parameters)
+
+
+def _implied(query: Query) -> Iterator[Query]:
+    """Conditions that follow from this one, and that an index can answer."""
+    match query:
+        case Equals("crate_id", str(crate_id)):
+            kind, _, name = crate_id.partition("/")
+            yield Equals("crate", name.partition("/")[0] if kind == "reg" else name)
+        case Equals("dependency" | "compiled" | "downloaded", str(name)) if not text_match(query):
+            yield Equals(DEPENDENCY, name.partition("@")[0].lower())
+
+
+def _any_value(field: str, test: str, versioned: bool) -> str:
+    if kind_of(field) is not Kind.LIST:
+        return test.format(column(field))
+    names = ("downloaded", "compiled") if field == DEPENDENCY and versioned else (field,)
+    items = " UNION ALL ".join(f"SELECT value FROM json_each({column(name)})" for name in names)
+    return f"EXISTS (SELECT 1 FROM ({items}) WHERE {test.format('value')})"
+
+
+def _fields(query: Query) -> Iterator[str | None]:
+    if isinstance(query, And | Or):
+        for part in query.parts:
+            yield from _fields(part)
+    elif isinstance(query, Not):
+        yield from _fields(query.part)
+    else:
+        yield query.field
+
+
+def _joiner(query: Query) -> str:
+    return " AND " if isinstance(query, And) else " OR "
+
+
+def _stored(value: object) -> object:
+    return to_millis(value) if isinstance(value, datetime) else value
+
+
+def _extra(packed: bytes, field: str) -> str | None:
+    extras = unpack_extras(packed)
+    if field == "advice":
+        return extras.advice
+    return to_json(dependency_names(extras) if field == DEPENDENCY else getattr(extras, field))
+
+
+@lru_cache(maxsize=4096)
+def _spaced_words(text: str) -> str:
+    return f" {' '.join(words(text))} "
+
+
+def _has_words(text: str | None, wanted: str) -> bool:
+    return text is not None and wanted in _spaced_words(text)

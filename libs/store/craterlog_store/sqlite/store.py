@@ -1,0 +1,157 @@
+"""The store interface on one SQLite file."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from craterlog_core.errors import QueryError, StoreError
+from craterlog_core.records import Build, ClassifiedBuild
+from craterlog_store.conditions import Equals, Query
+from craterlog_store.fields import Kind, kind_of
+from craterlog_store.interface import Bucket, Rejection, Store
+from craterlog_store.sqlite import packing, sql, writing
+from craterlog_store.sqlite.database import Database
+from craterlog_store.sqlite.documents import SqliteDocuments
+from craterlog_store.sqlite.schema import migrate
+
+_PROFILE = "CROSS JOIN profiles p ON p.profile = b.profile"
+_WHOLE_BUILD = ", ".join(map(sql.column, packing.COLUMNS))
+_ROWS_AT_ONCE = 2000
+_MAX_INTEGER = 2**63 - 1
+
+
+class SqliteStore(Store):
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        if not create and not path.exists():
+            raise StoreError(f"{path}: no such store; `craterlog triage` makes one")
+        self._database = Database(path, sql.add_functions)
+        self.documents = SqliteDocuments(self._database)
+        with self._database.reading() as connection:
+            migrate(connection, str(path))
+
+    pack = staticmethod(packing.pack)
+
+    def write(self, packed: Sequence[packing.Packed]) -> list[Rejection]:
+        with self._database.writing() as connection:
+            writing.add(connection, packed)
+        return []
+
+    def refresh(self) -> None:
+        """A committed write is visible at once."""
+
+    def get(self, build_id: str) -> Build | None:
+        return next(iter(self.search(Equals("id", build_id), limit=1)), None)
+
+    def log(self, build_id: str) -> bytes | None:
+        rows = self._all("SELECT log FROM builds JOIN bodies USING (n) WHERE id = ?", [build_id])
+        return packing.decompress(rows[0][0]) if rows else None
+
+    def count(self, query: Query) -> int:
+        if match := sql.text_match(query):
+            statement = "SELECT count(*) FROM words WHERE words MATCH ? AND rowid NOT IN removed"
+            return int(self._all(statement, [match])[0][0])
+        return sum(bucket.builds for bucket in self.count_by(query, ()))
+
+    def search(self, query: Query, limit: int, offset: int = 0) -> list[Build]:
+        chosen = sql.select(query)
+        numbers = self._all(
+            f"SELECT b.n FROM {chosen.tables} WHERE {chosen.where}"
+            f" ORDER BY {chosen.number} DESC LIMIT ? OFFSET ?",
+            [*chosen.parameters, min(limit, _MAX_INTEGER), min(offset, _MAX_INTEGER)],
+        )
+        rows = (row for (n,) in numbers for row in self._read(n, "extras"))
+        return [packing.unpack_build(row[:-1], row[-1]) for row in rows]
+
+    def scan(self, query: Query) -> Iterator[ClassifiedBuild]:
+        # The numbers are read first: a reader that stayed open would keep the WAL growing.
+        for n in self._numbers(query):
+            for *row, extras, log in self._read(n, "extras, log"):
+                yield ClassifiedBuild(packing.unpack_build(row, extras), packing.decompress(log))
+
+    def rows(self, query: Query, fields: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        chosen = sql.select(query)
+        statement = (
+            f"SELECT {', '.join(map(sql.column, fields))} FROM {chosen.tables} {_PROFILE}"
+            f" WHERE {chosen.where} ORDER BY b.crate_id"
+        )
+        decoders = [packing.DECODERS.get(field) for field in fields]
+        with (
+            self._database.reading() as connection,
+            closing(connection.execute(statement, chosen.parameters)) as cursor,
+        ):
+            while batch := cursor.fetchmany(_ROWS_AT_ONCE):
+                # Column by column, so that no Python code runs for each row.
+                columns = zip(decoders, zip(*batch, strict=True), strict=True)
+                yield from zip(
+                    *(map(decode, values) if decode else values for decode, values in columns),
+                    strict=True,
+                )
+
+    def count_by(
+        self, query: Query, fields: Sequence[str], limit: int | None = None
+    ) -> list[Bucket]:
+        if "evidence" in fields or not all(map(kind_of, fields)):
+            raise QueryError(f"builds cannot be counted by {', '.join(fields)}")
+        shared = [field in packing.PROFILE_COLUMNS for field in fields]
+        parameters: list[Any] = []
+        if sql.is_shared(query) and all(shared):
+            tables, total = "profiles p", "sum(p.builds)"
+            where = sql.condition(query, parameters)
+        else:
+            tables, where, parameters, _ = sql.select(query)
+            tables, total = f"{tables} {_PROFILE * any(shared)}", "count(*)"
+
+        keys, decoders = [], []
+        for position, field in enumerate(fields):
+            is_list = kind_of(field) is Kind.LIST
+            if is_list:
+                tables += f" LEFT JOIN json_each({sql.column(field)}) list{position}"
+            keys.append(f"list{position}.value" if is_list else sql.column(field))
+            decoders.append(None if is_list else packing.DECODERS.get(field))
+        rows = self._all(
+            f"SELECT {', '.join([f'{total} AS total', *keys])} FROM {tables} WHERE {where}"
+            + (f" GROUP BY {', '.join(keys)} ORDER BY total DESC, {', '.join(keys)}" * bool(keys))
+            + " LIMIT ?",
+            [*parameters, -1 if limit is None else min(limit, _MAX_INTEGER)],
+        )
+        return [
+            Bucket(tuple(f(v) if f else v for f, v in zip(decoders, values, strict=True)), builds)
+            for builds, *values in rows
+            if builds
+        ]
+
+    def delete(self, query: Query) -> int:
+        numbers = self._numbers(query)
+        # In steps, so that other writers get a turn and the WAL stays small on a full disk.
+        for start in range(0, len(numbers), _ROWS_AT_ONCE):
+            with self._database.writing() as connection:
+                writing.remove(connection, numbers[start : start + _ROWS_AT_ONCE])
+        with self._database.writing() as connection:
+            writing.reclaim_index(connection)
+        return len(numbers)
+
+    def revision(self) -> str:
+        return str(self._all("SELECT token FROM revision", [])[0][0])
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _numbers(self, query: Query) -> Sequence[int]:
+        chosen = sql.select(query)
+        statement = f"SELECT b.n FROM {chosen.tables} WHERE {chosen.where} ORDER BY {chosen.number}"
+        with self._database.reading() as connection:
+            return array("q", (n for (n,) in connection.execute(statement, chosen.parameters)))
+
+    def _read(self, n: int, body_columns: str) -> list[Any]:
+        """The build's one row, or none if it has been removed since it was found."""
+        return self._all(
+            f"SELECT {_WHOLE_BUILD}, {body_columns} FROM builds b {_PROFILE}"
+            " JOIN bodies ON bodies.n = b.n WHERE b.n = ?",
+            [n],
+        )
+
+    def _all(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
+        with self._database.reading() as connection:
+            return connection.execute(statement, parameters).fetchall()

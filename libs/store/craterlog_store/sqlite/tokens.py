@@ -1,0 +1,34 @@
+"""Text for the FTS5 index, and the expressions that find it.
+
+FTS5's `ascii` tokenizer is its quickest, and takes any other character for a letter. So the rare
+text that is not ASCII is split into words here first. That also frees two such characters to spell
+a dependency's name as one token, which no log can forge.
+"""
+
+from collections.abc import Iterable
+
+from craterlog_logtext.searchable import distinct_lines, words
+
+_NAME_START = "§"
+_NAME_PUNCTUATION = str.maketrans({"-": "¬", "_": "¯"})
+
+
+def index_text(log: bytes, dependencies: Iterable[str]) -> bytes:
+    text = distinct_lines(log, routine=False)
+    if not text.isascii():
+        text = b"\n".join([
+            line if line.isascii() else " ".join(words(line.decode())).encode()
+            for line in text.split(b"\n")
+        ])  # fmt: skip
+    names = "".join([f" {_NAME_START}{name}" for name in dependencies])
+    return text + names.translate(_NAME_PUNCTUATION).encode()
+
+
+def phrase_match(text: str) -> str:
+    return f'"{" ".join(words(text))}"'
+
+
+def dependency_match(name: str) -> str:
+    """Finds that name in either case, so the caller checks the hits where case matters."""
+    token = name.translate(_NAME_PUNCTUATION).replace('"', " ").replace("\0", " ")
+    return f'"{_NAME_START}{token}"'

@@ -1,0 +1,132 @@
+"""Adding and removing builds. Each function runs inside its caller's transaction."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+
+from craterlog_store.sqlite.packing import (
+    BUILD_COLUMNS,
+    PROFILE_COLUMNS,
+    Packed,
+    decompress,
+    dependency_names,
+    profile_row,
+    to_json,
+    unpack_extras,
+)
+from craterlog_store.sqlite.tokens import index_text
+
+
+def _insert(table: str, *columns: str) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+
+
+_ADD_PROFILE = _insert("profiles", "key", "builds", *PROFILE_COLUMNS)
+_ADD_BUILD = _insert("builds", "n", "profile", "precedence", *BUILD_COLUMNS)
+_ADD_BODY = _insert("bodies", "n", "extras", "log")
+_ADD_WORDS = _insert("words", "rowid", "text")
+_LISTED = "IN (SELECT value FROM json_each(?))"
+
+
+def add(connection: sqlite3.Connection, packed: Sequence[Packed]) -> None:
+    winners: dict[str, Packed] = {}
+    for build in packed:
+        if build.precedence >= winners.get(build.id, build).precedence:
+            winners[build.id] = build
+    kept_numbers = _make_way(connection, winners)
+    if not winners:
+        return
+
+    (last,) = connection.execute(
+        "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'builds'"
+    ).fetchone()
+    numbered = [
+        (kept_numbers.get(build.id, new_number), build)
+        for new_number, build in enumerate(winners.values(), last + 1)
+    ]
+    tally = Counter(build.profile for build in winners.values())
+    profiles = {key: _count_in(connection, key, builds) for key, builds in tally.items()}
+    connection.executemany(
+        _ADD_BUILD, [(n, profiles[b.profile], b.precedence, *b.row) for n, b in numbered]
+    )
+    connection.executemany(_ADD_BODY, [(n, b.extras, b.log) for n, b in numbered])
+    _touch(connection)
+    # Last, because FTS5 writes out what it has gathered whenever another statement starts.
+    connection.executemany(_ADD_WORDS, [(n, b.text) for n, b in numbered if n > last])
+
+
+def remove(connection: sqlite3.Connection, numbers: Sequence[int]) -> None:
+    _drop_rows(connection, numbers)
+    _forget_words(connection, numbers)
+    connection.execute("DELETE FROM profiles WHERE builds = 0")
+    _touch(connection)
+
+
+def reclaim_index(connection: sqlite3.Connection) -> None:
+    """Builds the word index anew once most of it belongs to removed logs."""
+    (wasteful,) = connection.execute(
+        "SELECT (SELECT count(*) FROM removed) > (SELECT total(builds) FROM profiles)"
+    ).fetchone()
+    if not wasteful:
+        return
+    connection.execute("INSERT INTO words (words) VALUES ('delete-all')")
+    connection.execute("DELETE FROM removed")
+    for n, extras, log in connection.execute("SELECT n, extras, log FROM bodies ORDER BY n"):
+        text = index_text(decompress(log), dependency_names(unpack_extras(extras)))
+        connection.execute(_ADD_WORDS, (n, text))
+
+
+def _make_way(connection: sqlite3.Connection, winners: dict[str, Packed]) -> dict[str, int]:
+    """Settles each id that is stored already: drops the old row, or the newcomer from `winners`.
+
+    Returns the row numbers of the replaced builds whose log is the same, as after a repeated
+    import or new rules. They keep their number, and so their words in the index.
+    """
+    kept: dict[str, int] = {}
+    outdated = []
+    for build_id, n, precedence, log in connection.execute(
+        f"SELECT id, n, precedence, log FROM builds JOIN bodies USING (n) WHERE id {_LISTED}",
+        (to_json(list(winners)),),
+    ):
+        new = winners[build_id]
+        if new.precedence < precedence:
+            del winners[build_id]
+        elif new.log == log:
+            kept[build_id] = n
+        else:
+            outdated.append(n)
+    if kept or outdated:
+        _drop_rows(connection, [*kept.values(), *outdated])
+        _forget_words(connection, outdated)
+    return kept
+
+
+def _drop_rows(connection: sqlite3.Connection, numbers: Sequence[int]) -> None:
+    listed = (to_json(list(numbers)),)
+    tally = f"SELECT count(*), profile FROM builds WHERE n {_LISTED} GROUP BY +profile"
+    connection.executemany(
+        "UPDATE profiles SET builds = builds - ? WHERE profile = ?",
+        connection.execute(tally, listed).fetchall(),
+    )
+    for table in ("builds", "bodies"):
+        connection.execute(f"DELETE FROM {table} WHERE n {_LISTED}", listed)
+
+
+def _forget_words(connection: sqlite3.Connection, numbers: Sequence[int]) -> None:
+    connection.executemany("INSERT OR IGNORE INTO removed VALUES (?)", zip(numbers))
+
+
+def _count_in(connection: sqlite3.Connection, profile: bytes, builds: int) -> int:
+    """Adds to a profile's count, and returns its number."""
+    key = profile.decode()
+    found = connection.execute("SELECT profile FROM profiles WHERE key = ?", (key,)).fetchone()
+    if found is None:
+        return connection.execute(_ADD_PROFILE, (key, builds, *profile_row(profile))).lastrowid or 0
+    connection.execute(
+        "UPDATE profiles SET builds = builds + ? WHERE profile = ?", (builds, *found)
+    )
+    return int(found[0])
+
+
+def _touch(connection: sqlite3.Connection) -> None:
+    connection.execute("UPDATE revision SET token = hex(randomblob(8))")

@@ -1,0 +1,1 @@
+"""Kafka for every service: connecting, topics, the producer and the consuming loop."""

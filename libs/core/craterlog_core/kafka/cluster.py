@@ -1,0 +1,138 @@
+"""A Kafka cluster as craterlog uses it: its names, and clients that are set up alike."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.compat import KafkaNetClient
+
+from craterlog_core.errors import UnavailableError, UsageError
+from craterlog_core.kafka.settings import KafkaSettings
+from craterlog_core.settings import load
+
+_PREFIX = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
+_SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(\.[\w-]{1,63})*\.?)(:(?P<port>\d{1,5}))?")
+_REFUSALS = (
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.AuthorizationError,
+    errors.InvalidSessionTimeoutError,
+)
+
+
+class RefusedError(UnavailableError):
+    """Kafka rejects our credentials, rights or settings, until someone changes them."""
+
+
+class Topics(NamedTuple):
+    chunks: str
+    lines: str
+    builds: str
+    classified: str
+    dead_letters: str
+
+
+class Cluster:
+    """Nothing connects until a client is asked for. Each raises UnavailableError if it cannot."""
+
+    def __init__(self, servers: str, prefix: str, settings: KafkaSettings | None = None) -> None:
+        self.servers = [server.strip() for server in servers.split(",")]
+        for server in self.servers:
+            match = _SERVER.fullmatch(server)
+            if not match or int(match["port"] or 0) > 65535:
+                raise UsageError("--kafka takes HOST:PORT, or several with commas between them")
+        if not _PREFIX.fullmatch(prefix):
+            raise UsageError(f"--prefix {prefix}: use letters, digits, dots, - and _")
+        self.prefix = prefix
+        self.settings = settings or load(KafkaSettings)
+        self.topics = Topics(*(f"{prefix}.{name.replace('_', '-')}" for name in Topics._fields))
+
+    def __str__(self) -> str:
+        return f"Kafka at {','.join(self.servers)}"
+
+    def group(self, service: str) -> str:
+        return f"{self.prefix}.{service}"
+
+    @contextmanager
+    def admin(self) -> Iterator[KafkaAdminClient]:
+        """An admin client for a `with` block, in which errors are translated."""
+        with self.translating_errors(), closing(self._connect(KafkaAdminClient)) as admin:
+            yield admin
+
+    def consumer(self, **options: Any) -> KafkaConsumer:
+        return self._connect(
+            KafkaConsumer,
+            enable_auto_commit=False,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+            **options,
+        )
+
+    def producer(self, **options: Any) -> KafkaProducer:
+        return self._connect(
+            KafkaProducer, allow_auto_create_topics=False, metrics_enabled=False, **options
+        )
+
+    @contextmanager
+    def translating_errors(self) -> Iterator[None]:
+        """Turns the client library's errors into ours."""
+        try:
+            yield
+        except _REFUSALS as error:
+            raise RefusedError(f"{self} refuses us: {error}") from error
+        except errors.KafkaError as error:
+            raise UnavailableError(f"{self}: {error}") from error
+
+    def _connect(self, kind: Any, **options: Any) -> Any:
+        networks = []
+
+        def network(**config: Any) -> KafkaNetClient:
+            networks.append(KafkaNetClient(**config))
+            return networks[-1]
+
+        started_at = time.time()
+        with self.translating_errors():
+            try:
+                return kind(
+                    bootstrap_servers=self.servers,
+                    client_id=self.prefix,
+                    bootstrap_timeout_ms=self.settings.connect_timeout_s * 1000,
+                    reconnect_backoff_max_ms=1000,
+                    kafka_client=network,
+                    **self.settings.security(),
+                    **options,
+                )
+            except errors.KafkaError as error:
+                # A client that fails to start leaves its thread and sockets behind.
+                for abandoned in networks:
+                    abandoned.close()
+                if not isinstance(error, errors.KafkaTimeoutError):
+                    raise
+                reason = _connection_failures.since(started_at)
+                raise UnavailableError(f"{self} cannot be reached: {reason}") from error
+
+
+class _ConnectionFailures(logging.Handler):
+    """The client raises a bare time-out for a closed port and a bad certificate alike.
+
+    Only its log tells which it was.
+    """
+
+    latest: tuple[float, str] = (0, "")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Connection failed"):
+            reason = re.sub(r"^Connection failed: (\w+Error: )?", "", record.getMessage())
+            self.latest = (record.created, reason)
+
+    def since(self, moment: float) -> str:
+        failed_at, reason = self.latest
+        return reason if failed_at >= moment else "no answer"
+
+
+_connection_failures = _ConnectionFailures()
+logging.getLogger("kafka.net.manager").addHandler(_connection_failures)

@@ -1,0 +1,159 @@
+"""One member of a consumer group: which partitions it owns, and how far it is in each."""
+
+import time
+from contextlib import suppress
+
+import structlog
+from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.structs import MemberState
+
+from craterlog_core.kafka.checkpoint import Checkpoint
+from craterlog_core.kafka.cluster import Cluster
+from craterlog_core.kafka.messages import Partition, Record
+from craterlog_core.kafka.metrics import EXPIRED, LAG
+from craterlog_core.kafka.stage import Stage
+
+POLL_MS = 500
+REQUEST_TIMEOUT_MS = 5000
+# Committing what has not changed shows that Kafka still answers, when nothing else would.
+RECOMMIT_S = 5
+
+log = structlog.get_logger()
+
+
+class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Keeps a stage's state in step with the group. Raises the client library's errors.
+
+    The `on_partitions_*` methods run on the client's thread while ours waits in `poll`. They must
+    not touch the network, so a new partition stays paused until `restore_new_partitions`.
+    """
+
+    def __init__(self, cluster: Cluster, stage: Stage) -> None:
+        self._stage = stage
+        self._next_offsets: dict[TopicPartition, int] = {}
+        self._checkpoints: dict[TopicPartition, Checkpoint] = {}
+        self._committed_at = time.monotonic()
+        self._assignor = CooperativeStickyAssignor()
+        session_ms = int(cluster.settings.session_timeout_s * 1000)
+        self._consumer = cluster.consumer(
+            group_id=cluster.group(stage.name),
+            partition_assignment_strategy=[self._assignor],
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(session_ms // 4, 1000),
+            auto_offset_reset="none",
+            fetch_max_bytes=16 * 1024 * 1024,
+            fetch_max_wait_ms=POLL_MS,
+        )
+        self._consumer.subscribe(list(stage.reads), listener=self)
+
+    @property
+    def joined(self) -> bool:
+        return bool(self._consumer.group_metadata().state == MemberState.STABLE)
+
+    def poll(self) -> list[Record]:
+        """The next records, which count as processed at the next `commit`."""
+        records: list[Record] = []
+        for owned, fetched in self._consumer.poll(POLL_MS).items():
+            partition = Partition(*owned)
+            records += (
+                Record(partition, r.offset, r.timestamp, r.key, r.value or b"", tuple(r.headers))
+                for r in fetched
+            )
+            self._next_offsets[owned] = fetched[-1].offset + 1
+        return records
+
+    def stand_by(self) -> None:
+        """Stays in the group, and answers its rebalances, without taking records."""
+        self._consumer.pause(*self._next_offsets)
+        self._consumer.poll(POLL_MS)
+        self._consumer.resume(*self._next_offsets)
+
+    def restore_new_partitions(self) -> None:
+        new = list(self._consumer.assignment() - self._next_offsets.keys())
+        if not new:
+            return
+        firsts = self._consumer.beginning_offsets(new, REQUEST_TIMEOUT_MS)
+        ends = self._consumer.end_offsets(new, REQUEST_TIMEOUT_MS)
+        for partition in new:
+            checkpoint = self._saved_checkpoint(partition, firsts[partition], ends[partition])
+            self._stage.restore(Partition(*partition), checkpoint)
+            self._checkpoints[partition] = checkpoint
+            self._next_offsets[partition] = checkpoint.start
+            self._consumer.seek(partition, checkpoint.start)
+        self._consumer.resume(*new)
+
+    def commit(self) -> None:
+        """Saves the checkpoints. Call it only when the output of all that was polled is safe."""
+        checkpoints = self._checkpoints | {
+            partition: self._stage.checkpoint(Partition(*partition), offset)
+            for partition, offset in self._next_offsets.items()
+            # Half-rebuilt state must never replace the checkpoint that it is being rebuilt from.
+            if offset > self._checkpoints[partition].resume
+        }
+        if checkpoints == self._checkpoints and time.monotonic() - self._committed_at < RECOMMIT_S:
+            return
+        offsets = {
+            partition: OffsetAndMetadata(checkpoint.start, checkpoint.metadata())
+            for partition, checkpoint in checkpoints.items()
+        }
+        # In a rebalance the commit is refused. Either we or the next owner will cover it.
+        with suppress(errors.CommitFailedError, errors.RebalanceInProgressError):
+            self._consumer.commit(offsets, REQUEST_TIMEOUT_MS)
+            self._checkpoints, self._committed_at = checkpoints, time.monotonic()
+
+    def report_lag(self, *, ask_brokers: bool = False) -> None:
+        """Fetches tell where partitions end. While nothing is fetched, the brokers must."""
+        ends = {partition: self._consumer.highwater(partition) for partition in self._next_offsets}
+        if ask_brokers and ends:
+            ends = self._consumer.end_offsets(list(ends), REQUEST_TIMEOUT_MS)
+        for partition, end in ends.items():
+            if end is not None:
+                lag = max(end - self._checkpoints[partition].resume, 0)
+                LAG.labels(self._stage.name, *partition).set(lag)
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=REQUEST_TIMEOUT_MS)
+        self.on_partitions_revoked(set(self._next_offsets))
+
+    def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        log.info("partitions assigned", partitions=_names(assigned))
+        for partition in assigned:
+            self._consumer.pause(partition)
+            # Without some position, polling would raise for a group that never committed.
+            self._consumer.seek(partition, 0)
+
+    def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        if owned := revoked & self._next_offsets.keys():
+            log.info("partitions revoked", partitions=_names(owned))
+        for partition in owned:
+            del self._next_offsets[partition], self._checkpoints[partition]
+            self._stage.discard(Partition(*partition))
+            LAG.remove(self._stage.name, *partition)
+
+    def on_partitions_lost(self, lost: set[TopicPartition]) -> None:
+        # The assignor would go on claiming them, and the group would wait for ever for us to
+        # hand over partitions that we no longer have.
+        self._assignor.member_assignment = None
+        self.on_partitions_revoked(lost)
+
+    def _saved_checkpoint(self, partition: TopicPartition, first: int, end: int) -> Checkpoint:
+        saved = self._consumer.committed(partition, metadata=True, timeout_ms=REQUEST_TIMEOUT_MS)
+        if saved is None:
+            return Checkpoint(first, first)
+        checkpoint = Checkpoint.parse(saved.offset, saved.metadata)
+        if first <= checkpoint.start and checkpoint.resume <= end:
+            return checkpoint
+        EXPIRED.labels(self._stage.name).inc(max(first - checkpoint.start, 0))
+        log.error(
+            "Kafka no longer has the records at the checkpoint; reading from the oldest it has",
+            partitions=_names({partition}),
+            checkpoint=checkpoint.start,
+            oldest=first,
+        )
+        return Checkpoint(first, first)
+
+
+def _names(partitions: set[TopicPartition]) -> list[str]:
+    return [f"{topic}/{number}" for topic, number in sorted(partitions)]

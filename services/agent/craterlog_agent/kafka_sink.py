@@ -1,0 +1,24 @@
+"""Chunks to Kafka."""
+
+from craterlog_core.avro import encode
+from craterlog_core.kafka.cluster import Cluster
+from craterlog_core.kafka.messages import Message
+from craterlog_core.kafka.producer import Producer
+from craterlog_core.records import LogChunk
+
+
+class KafkaSink:
+    """A ChunkSink, connected once made. After an UnavailableError, close it and make another."""
+
+    def __init__(self, cluster: Cluster, timeout_s: float = 60) -> None:
+        self._topic = cluster.topics.chunks
+        self._producer = Producer(cluster, [self._topic], compress=True, timeout_s=timeout_s)
+
+    def send(self, chunk: LogChunk) -> None:
+        self._producer.send(Message(self._topic, chunk.stream_id.encode(), encode(chunk)))
+
+    def flush(self) -> None:
+        self._producer.flush()
+
+    def close(self) -> None:
+        self._producer.close()

@@ -1,0 +1,110 @@
+"""Links that open Discover on some builds, whatever characters the values hold."""
+
+import re
+from datetime import UTC, datetime
+from typing import assert_never
+from urllib.parse import quote
+
+from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
+from craterlog_store.fields import DEPENDENCY, DETAILS, Kind, kind_of
+from craterlog_store.opensearch.mapping import DETAIL_PAIRS, TEXT, Names
+
+COLUMNS = ("experiment", "crate", "toolchain", "host", "cause", "evidence")
+_ANY_BUILD = "id:*"
+
+
+def discover_url(
+    base_url: str,
+    query: Query,
+    start: datetime,
+    end: datetime,
+    *,
+    prefix: str,
+    tenant: str | None = None,
+) -> str:
+    """Discover, on the matching builds that finished (or else arrived) from `start` to `end`."""
+    state = {
+        "_a": {
+            "discover": {"columns": COLUMNS, "isDirty": False, "sort": ()},
+            "metadata": {"indexPattern": Names(prefix).builds, "view": "discover"},
+        },
+        "_g": {"time": {"from": _instant(start), "to": _instant(end)}},
+        "_q": {"filters": (), "query": {"language": "kuery", "query": to_dql(query)}},
+    }
+    fragment = "&".join(f"{key}={quote(_rison(value), safe=':,')}" for key, value in state.items())
+    in_tenant = f"?security_tenant={quote(tenant, safe='')}" if tenant else ""
+    return f"{base_url.rstrip('/')}/app/data-explorer/discover{in_tenant}#?{fragment}"
+
+
+def to_dql(query: Query) -> str:
+    """The same query in the language of Dashboards' search bar."""
+    match query:
+        case And(parts):
+            return " and ".join(map(_grouped, parts)) or _ANY_BUILD
+        case Or(parts):
+            return " or ".join(map(_grouped, parts)) or f"not {_ANY_BUILD}"
+        case Not(part):
+            return f"not {_grouped(part)}"
+        case Phrase(text, field):
+            return f"{field or TEXT}:{_quoted(text)}"
+        case Equals(field, value):
+            return " or ".join(f"{name}:{_quoted(term)}" for name, term in _terms(field, value))
+        case Prefix(field, start):
+            return " or ".join(f"{name}:{_bare(term)}*" for name, term in _terms(field, start))
+        case Exists(field) if field.startswith(DETAILS):
+            return to_dql(Prefix(field, ""))
+        case Exists(field):
+            return f"{field}:*"
+        case Range(field, low, high):
+            ends = [(sign, end) for sign, end in ((">=", low), ("<=", high)) if end is not None]
+            limits = (f"{field} {sign} {_quoted(_text(end))}" for sign, end in ends)
+            return " and ".join(limits) or f"{field}:*"
+        case _:
+            assert_never(query)
+
+
+def _grouped(query: Query) -> str:
+    simple = isinstance(query, Phrase | Equals | Prefix | Exists)
+    return (
+        to_dql(query)
+        if simple and getattr(query, "field", "") != DEPENDENCY
+        else f"({to_dql(query)})"
+    )
+
+
+def _terms(field: str, value: object) -> list[tuple[str, str]]:
+    text = _text(value)
+    if field.startswith(DETAILS):
+        return [(DETAIL_PAIRS, f"{field.removeprefix(DETAILS)}={text}")]
+    if field == DEPENDENCY and "@" in text:
+        return [("downloaded", text), ("compiled", text)]
+    return [(f"{field}.keyword" if kind_of(field) is Kind.TEXT else field, text)]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime):
+        return _instant(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _instant(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'[\\"]', r"\\\g<0>", text) + '"'
+
+
+def _bare(text: str) -> str:
+    """A wildcard works only outside quotes, where the operators need escaping too."""
+    return re.sub(r'(?i)[\\():<>"*{}]|(?<!\S)(?:and|or|not)(?=\s)', r"\\\g<0>", text)
+
+
+def _rison(value: object) -> str:
+    if isinstance(value, dict):
+        return "(" + ",".join(f"{key}:{_rison(item)}" for key, item in value.items()) + ")"
+    if isinstance(value, tuple):
+        return "!(" + ",".join(map(_rison, value)) + ")"
+    if isinstance(value, bool):
+        return "!t" if value else "!f"
+    return "'" + re.sub(r"[!']", r"!\g<0>", str(value)) + "'"

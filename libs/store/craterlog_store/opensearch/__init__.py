@@ -1,0 +1,1 @@
+"""The store on OpenSearch: one document a build, one index an experiment."""

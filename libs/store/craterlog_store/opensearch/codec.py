@@ -1,0 +1,95 @@
+"""From a build to its document, and back."""
+
+import zlib
+from base64 import b64decode
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+import msgspec
+import zstandard
+
+from craterlog_core.errors import StoreError
+from craterlog_core.records import Build, ClassifiedBuild, precedence
+from craterlog_logtext.identity import build_id
+from craterlog_logtext.searchable import distinct_lines
+from craterlog_store.fields import DEPENDENCY, DETAILS, kind_of
+from craterlog_store.opensearch import mapping
+from craterlog_store.opensearch.client import to_json
+
+BUILD_SOURCE = {"excludes": [mapping.LOG]}
+# Small enough for the sum over 30 million builds to be exact in a double.
+_CHECKSUM_MASK = 2**28 - 1
+
+
+class Packed(NamedTuple):
+    id: str
+    experiment: str | None
+    """None unless the id is derived from it."""
+    version: int
+    document: bytes
+
+
+def pack(classified: ClassifiedBuild) -> Packed:
+    build, log = classified.build, classified.log
+    document = msgspec.structs.asdict(build) | {
+        "evidence": "\n".join(line.text for line in build.evidence) if build.evidence else None,
+        mapping.EVIDENCE_LINES: build.evidence,
+        # OpenSearch reads a dot in a key as nesting, and refuses an empty one.
+        "details": {key: value for key, value in build.details.items() if kind_of(DETAILS + key)},
+        mapping.DETAIL_PAIRS: [detail_pair(key, value) for key, value in build.details.items()],
+        DEPENDENCY: dependency_names(build),
+        mapping.TIMESTAMP: build.finished_at or build.received_at,
+    }
+    if _oversized([*document.values(), *document[mapping.DETAIL_PAIRS], *build.error_codes]):
+        document[mapping.OVERSIZED] = build.id
+    document = {name: value for name, value in document.items() if value not in (None, (), [], {})}
+    document[mapping.CHECKSUM] = zlib.crc32(log, zlib.crc32(to_json(build))) & _CHECKSUM_MASK
+    document[mapping.LOG] = zstandard.compress(log)
+    document[mapping.TEXT] = distinct_lines(log).decode(errors="replace")
+    return Packed(build.id, _experiment_in_id(build), precedence(build), to_json(document))
+
+
+def unpack_build(source: dict[str, Any]) -> Build:
+    fields = source | {
+        "evidence": source.get(mapping.EVIDENCE_LINES, ()),
+        "details": details_of(source.get(mapping.DETAIL_PAIRS, ())),
+    }
+    try:
+        return msgspec.convert(fields, Build)
+    except msgspec.ValidationError as error:
+        raise StoreError(f"the stored build {source.get('id')} is damaged: {error}") from None
+
+
+def unpack_log(source: dict[str, Any]) -> bytes:
+    try:
+        return zstandard.decompress(b64decode(source[mapping.LOG]))
+    except (KeyError, ValueError, zstandard.ZstdError):
+        raise StoreError(f"the stored log of build {source.get('id')} is damaged") from None
+
+
+def detail_pair(key: str, value: str) -> str:
+    return f"{quote(key, errors='replace')}={value}"
+
+
+def details_of(pairs: Iterable[str]) -> dict[str, str]:
+    return {unquote(key): value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def dependency_names(build: Build) -> tuple[str, ...]:
+    return tuple(sorted({item.partition("@")[0] for item in build.downloaded + build.compiled}))
+
+
+def _oversized(values: list[Any]) -> bool:
+    # OpenSearch counts UTF-16 units, of which a character has up to two.
+    return any(
+        type(value) is str and 2 * len(value) > mapping.MAX_KEYWORD_CHARS for value in values
+    )
+
+
+def _experiment_in_id(build: Build) -> str | None:
+    """Any other id could come again under another experiment, and so reach a second index."""
+    if not (build.experiment and build.crate_id and build.toolchain):
+        return None
+    derived = build_id(build.experiment, build.crate_id, build.toolchain, source="", log=b"")
+    return build.experiment if build.id == derived else None

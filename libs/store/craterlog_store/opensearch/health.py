@@ -1,0 +1,61 @@
+"""How a cluster and our indexes in it are doing."""
+
+from msgspec import Struct
+
+from craterlog_core.settings import load
+from craterlog_store.conditions import EVERYTHING
+from craterlog_store.opensearch.settings import OpenSearchSettings
+from craterlog_store.opensearch.store import OpenSearchStore
+
+
+class Health(Struct, frozen=True, kw_only=True):
+    version: str
+    status: str
+    """Of our indexes alone: green, yellow or red."""
+    nodes: int
+    indexes: int
+    builds: int
+    size_bytes: int
+    disk_free_bytes: int
+    """On the node that has least."""
+    disk_total_bytes: int
+    problems: list[str]
+
+
+def check_health(url: str, prefix: str) -> Health:
+    """Needs the right to monitor the cluster. Raises when it cannot be asked at all."""
+    with OpenSearchStore(url, prefix, load(OpenSearchSettings)) as store:
+        call, names = store.client.call, store.names
+        ours = f"{names.pattern},{names.documents}-*"
+        cluster = call("GET", f"/_cluster/health/{ours}")
+        stats = call("GET", f"/{ours}/_stats/store")["_all"]["total"]
+        disks = [node["fs"]["total"] for node in call("GET", "/_nodes/stats/fs")["nodes"].values()]
+        fullest = min(disks, key=lambda disk: disk["available_in_bytes"])
+        blocks = call("GET", f"/{ours}/_settings/index.blocks.*", params={"flat_settings": "true"})
+        blocked = sorted(name for name in blocks if "true" in blocks[name]["settings"].values())
+        indexes = store.indexes.existing()
+        red = cluster["status"] == "red"
+
+        problems = []
+        if not store.indexes.has_template():
+            problems.append("the index template is missing: run `craterlog setup`")
+        if red:
+            problems.append("some shards are unassigned, so searches fail")
+        if blocked:
+            problems.append(f"writes are blocked, as by a full disk, on {', '.join(blocked)}")
+        if store.indexes.is_full(indexes):
+            problems.append(
+                f"the cap on indexes is reached, so new experiments go to {names.shared}:"
+                " prune old ones or raise CRATERLOG_OPENSEARCH_MAX_INDEXES"
+            )
+        return Health(
+            version=call("GET", "/")["version"]["number"],
+            status=cluster["status"],
+            nodes=cluster["number_of_nodes"],
+            indexes=len(indexes),
+            builds=0 if red else store.count(EVERYTHING),
+            size_bytes=stats.get("store", {}).get("size_in_bytes", 0),
+            disk_free_bytes=fullest["available_in_bytes"],
+            disk_total_bytes=fullest["total_in_bytes"],
+            problems=problems,
+        )

@@ -1,0 +1,102 @@
+"""The template, the indexes that it shapes, and which index each experiment's builds go to."""
+
+from collections.abc import Collection
+from typing import Any
+
+from craterlog_core.errors import StoreError
+from craterlog_store.interface import Documents
+from craterlog_store.opensearch.client import Client
+from craterlog_store.opensearch.mapping import FORMAT, Names
+
+PLACEMENT = "placement"
+
+
+class Indexes:
+    def __init__(
+        self, client: Client, names: Names, documents: Documents, max_indexes: int
+    ) -> None:
+        self._client = client
+        self._names = names
+        self._documents = documents
+        self._max_indexes = max_indexes
+
+    def check(self, *, create: bool) -> None:
+        """Raises unless the prefix holds a store that this version can use."""
+        indexes = self._client.call(
+            "GET",
+            f"/{self._names.pattern},{self._names.documents}-*/_mapping",
+            params={"filter_path": "*.mappings._meta,*.mappings.properties.*.type"},
+        )
+        for name, index in indexes.items():
+            self._check_format(f"index {name}", index["mappings"])
+        if create:
+            self.install_template()
+        # The indexes come first, so that a reader needs no right to see templates.
+        elif not indexes and not self.has_template():
+            raise StoreError(
+                f"{self._client.name} has no store with the prefix {self._names.prefix}:"
+                " check --prefix, or run `craterlog setup`"
+            )
+
+    def has_template(self) -> bool:
+        found = self._client.call("GET", f"/_index_template/{self._names.builds}", expect=[404])
+        if found:
+            template = found["index_templates"][0]["index_template"].get("template", {})
+            self._check_format(f"template {self._names.builds}", template.get("mappings", {}))
+        return bool(found)
+
+    def install_template(self) -> None:
+        """One that is there stays, with whatever settings an operator gave it."""
+        if not self.has_template():
+            path = f"/_index_template/{self._names.builds}"
+            self._client.call("PUT", path, self._names.builds_template())
+
+    def existing(self) -> set[str]:
+        return set(self._client.call("GET", f"/{self._names.pattern}/_alias"))
+
+    def is_full(self, existing: set[str]) -> bool:
+        return len(existing - {self._names.shared}) >= self._max_indexes
+
+    def prepare(self, experiments: Collection[str | None]) -> dict[str | None, str]:
+        """The index for each experiment's builds, made if need be."""
+        existing = self.existing()
+        chosen = {}
+        for experiment in experiments:
+            index = chosen[experiment] = self._index_for(experiment, existing)
+            if index not in existing:
+                self.install_template()
+                self._client.create_index(index)
+                existing.add(index)
+        return chosen
+
+    def drop(self, index: str) -> None:
+        self._client.call("DELETE", f"/{index}", expect=[404])
+
+    def _index_for(self, experiment: str | None, existing: set[str]) -> str:
+        """The first writer to see an experiment decides, and records it for good.
+
+        Were each to judge the cap for itself, two could put one id into two indexes. The record
+        outlives the index, because a writer may be acting on it while the index is dropped.
+        """
+        if experiment is None:
+            return self._names.shared
+        own = self._names.own_index(experiment)
+        if own in existing:
+            return own
+        while (placed := self._documents.get(PLACEMENT, own)) is None:
+            index = self._names.shared if self.is_full(existing) else own
+            if self._documents.swap(PLACEMENT, own, index, None):
+                return index
+        return str(placed.value)
+
+    def _check_format(self, what: str, mappings: dict[str, Any]) -> None:
+        found = mappings.get("_meta", {}).get("craterlog_format")
+        if not isinstance(found, int):
+            raise StoreError(
+                f"{self._client.name}: the {what} is not craterlog's; choose another --prefix"
+            )
+        if found > FORMAT:
+            raise StoreError(
+                f"{self._client.name}: the {what} has format {found}, and this craterlog reads"
+                f" up to {FORMAT}; upgrade craterlog"
+            )

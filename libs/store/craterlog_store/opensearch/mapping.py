@@ -1,0 +1,124 @@
+"""The stored format: names, settings and mappings. Changing any of it needs a new `FORMAT`."""
+
+import re
+from hashlib import blake2b
+from typing import Any
+
+from craterlog_core.errors import UsageError
+from craterlog_store.fields import DEPENDENCY, FIELDS, Kind
+
+FORMAT = 1
+
+# What a document holds besides the fields of a build.
+TIMESTAMP = "@timestamp"  # `finished_at`, or else `received_at`: Discover hides builds with no time
+TEXT = "text"  # the log's distinct lines; indexed but not kept
+LOG = "log"  # the exact bytes, in zstd
+EVIDENCE_LINES = "evidence_lines"  # `evidence` itself is plain text, to read well as a column
+DETAIL_PAIRS = "detail_pairs"  # KEY=VALUE, so that any key can be searched with no field of its own
+OVERSIZED = "oversized"  # the id again, if a value is too long to be indexed
+CHECKSUM = "checksum"  # summed, it tells whether anything changed
+
+# The details that are fields of their own as well, which a chart needs.
+CHARTED_DETAILS = ("filesystem",)
+# Lucene refuses a term over 32,766 bytes, and a character takes up to four.
+MAX_KEYWORD_CHARS = 8191
+
+_KEYWORD = {"type": "keyword", "ignore_above": MAX_KEYWORD_CHARS}
+_WORDS = {"type": "text", "analyzer": "log", "norms": False}
+_TYPES: dict[Kind, dict[str, Any]] = {
+    Kind.KEYWORD: _KEYWORD,
+    Kind.LIST: _KEYWORD,
+    Kind.TEXT: _WORDS | {"fields": {"keyword": _KEYWORD}},
+    Kind.FLAG: {"type": "boolean"},
+    Kind.NUMBER: {"type": "long"},
+    Kind.TIME: {"type": "date"},
+}
+_META = {"craterlog_format": FORMAT}
+
+BUILD_MAPPINGS: dict[str, Any] = {
+    "_meta": _META,
+    "dynamic": "strict",
+    # With no text to fetch, highlighting can neither fail on a long log nor send it whole.
+    "_source": {"excludes": [TEXT]},
+    "properties": {name: _TYPES[kind] for name, kind in FIELDS.items()}
+    | {
+        "duration_s": {"type": "double"},
+        "evidence": _WORDS,
+        "details": {"dynamic": "false", "properties": dict.fromkeys(CHARTED_DETAILS, _KEYWORD)},
+        DEPENDENCY: _KEYWORD,
+        TIMESTAMP: {"type": "date"},
+        TEXT: _WORDS,
+        LOG: {"type": "binary"},
+        EVIDENCE_LINES: {"type": "object", "enabled": False},
+        DETAIL_PAIRS: _KEYWORD,
+        OVERSIZED: {"type": "keyword", "index": False},
+        CHECKSUM: {"type": "integer", "index": False},
+    },
+}
+_ONE_SHARD = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
+BUILD_SETTINGS: dict[str, Any] = _ONE_SHARD | {
+    "codec": "best_compression",
+    # Set, although it is the default: left unset, an index that nobody searches stops refreshing.
+    "refresh_interval": "1s",
+    # A remembered deletion would outrank the same build imported again, and silently drop it.
+    "gc_deletes": "-1",
+    "query.default_field": [TEXT],
+    "analysis": {
+        # The words of `craterlog_logtext.searchable`, cut to a length that Lucene takes.
+        "tokenizer": {"log": {"type": "pattern", "pattern": r"[\p{L}\p{N}]{1,255}", "group": 0}},
+        "analyzer": {"log": {"tokenizer": "log", "filter": ["lowercase"]}},
+    },
+}
+DOCUMENT_MAPPINGS: dict[str, Any] = {
+    "_meta": _META,
+    "dynamic": "strict",
+    "properties": {
+        "kind": {"type": "keyword"},
+        "key": {"type": "text", "index": False},
+        "json": {"type": "text", "index": False},
+    },
+}
+
+
+class Names:
+    """Everything that one prefix owns in a cluster."""
+
+    def __init__(self, prefix: str) -> None:
+        # With `-builds` in it, a prefix's indexes would match another prefix's template.
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,99}", prefix) or "-builds-" in f"{prefix}-":
+            raise UsageError(
+                f"the prefix {prefix!r} cannot name an index: use up to 100 of a-z, 0-9, `_`, `.`"
+                " and `-`, start with a letter or digit, and avoid `-builds`"
+            )
+        self.prefix = prefix
+        self.builds = f"{prefix}-builds"
+        """The alias of all indexes of builds, and the name of their template."""
+        self.pattern = f"{self.builds}-*"
+        self.shared = f"{self.builds}-shared"
+        self.documents = f"{prefix}-documents"
+        self.documents_index = f"{self.documents}-1"
+
+    def own_index(self, experiment: str) -> str:
+        """The slug is for people. The hash keeps apart the names that it cannot."""
+        slug = "-".join(re.findall(r"[a-z0-9]+", experiment.lower()))[:40].rstrip("-")
+        digest = blake2b(experiment.encode(errors="replace"), digest_size=10).hexdigest()
+        return f"{self.builds}-{slug or 'x'}-{digest}"
+
+    def builds_template(self) -> dict[str, Any]:
+        return {
+            "index_patterns": [self.pattern],
+            # Above the catch-all templates that clusters tend to have.
+            "priority": 200,
+            "template": {
+                "settings": BUILD_SETTINGS,
+                "mappings": BUILD_MAPPINGS,
+                "aliases": {self.builds: {}},
+            },
+        }
+
+    def documents_definition(self) -> dict[str, Any]:
+        return {
+            "settings": _ONE_SHARD,
+            "mappings": DOCUMENT_MAPPINGS,
+            "aliases": {self.documents: {}},
+        }

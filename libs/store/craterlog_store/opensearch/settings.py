@@ -1,0 +1,72 @@
+"""How to reach and sign in to a server. Secrets come from variables, files or the URL."""
+
+import ssl
+from base64 import b64encode
+from pathlib import Path
+
+from pydantic import NonNegativeInt, PositiveFloat, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from craterlog_core.errors import UsageError
+from craterlog_core.settings import secret
+from craterlog_store.opensearch.address import Address
+
+
+class HttpSettings(BaseSettings):
+    username: str | None = None
+    password: SecretStr | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    verify: bool = True
+    timeout_s: PositiveFloat = 60
+
+    @classmethod
+    def variable(cls, name: str) -> str:
+        return f"{cls.model_config.get('env_prefix')}{name}".upper()
+
+    def authorization(self, address: Address) -> dict[str, str]:
+        """The header for basic authentication, if any. The URL's user beats the variables'."""
+        username = address.username or self.username
+        password = address.password or secret(self.password, self.password_file)
+        if not username and not password:
+            return {}
+        if not (username and password):
+            raise UsageError(f"{self.variable('password' if username else 'username')} is not set")
+        pair = f"{username}:{password}".encode(errors="surrogateescape")
+        return {"authorization": f"Basic {b64encode(pair).decode()}"}
+
+    def tls_context(self, address: Address) -> ssl.SSLContext | None:
+        """None for plain HTTP. Without a CA file, the system's authorities are trusted."""
+        if not address.tls:
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+        except OSError as error:
+            raise self._unusable("ca_file", error) from None
+        if not self.verify:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        if self.cert_file:
+            try:
+                # With no password given, OpenSSL would stop and ask on the terminal.
+                context.load_cert_chain(self.cert_file, self.key_file, password="")
+            except OSError as error:
+                raise self._unusable("cert_file", error) from None
+        elif self.key_file:
+            raise UsageError(f"{self.variable('key_file')} needs {self.variable('cert_file')}")
+        return context
+
+    def _unusable(self, name: str, error: OSError) -> UsageError:
+        wanted = "a certificate" if name == "ca_file" else "a certificate with its unencrypted key"
+        reason = "not PEM, or no match" if isinstance(error, ssl.SSLError) else error.strerror
+        return UsageError(
+            f"{self.variable(name)}: cannot load {wanted} from {getattr(self, name)}: {reason}"
+        )
+
+
+class OpenSearchSettings(HttpSettings):
+    model_config = SettingsConfigDict(env_prefix="CRATERLOG_OPENSEARCH_", env_ignore_empty=True)
+
+    max_indexes: NonNegativeInt = 200

@@ -1,0 +1,69 @@
+"""From a parsed query to OpenSearch's query DSL. Values stay values: none is parsed again."""
+
+from datetime import datetime
+from typing import Any, assert_never
+
+from craterlog_core.errors import QueryError
+from craterlog_core.records import to_millis
+from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
+from craterlog_store.fields import DEPENDENCY, DETAILS, Kind, kind_of
+from craterlog_store.opensearch.codec import detail_pair
+from craterlog_store.opensearch.mapping import DETAIL_PAIRS, TEXT
+
+Dsl = dict[str, Any]
+
+# OpenSearch refuses to compare a `long` with a number that is not one.
+_MAX_NUMBER = 2**62
+
+
+def to_dsl(query: Query) -> Dsl:
+    match query:
+        case And(parts):
+            return {"bool": {"filter": [to_dsl(part) for part in parts]}}
+        case Or(parts):
+            return _any([to_dsl(part) for part in parts])
+        case Not(part):
+            return {"bool": {"must_not": to_dsl(part)}}
+        case Phrase(text, field):
+            return {"match_phrase": {field or TEXT: text}}
+        case Equals(field, value):
+            return _compare("term", field, value)
+        case Prefix(field, start):
+            return _compare("prefix", field, start)
+        case Exists(field) if field.startswith(DETAILS):
+            return _compare("prefix", field, "")
+        case Exists(field):
+            return {"exists": {"field": field}}
+        case Range(field, low, high):
+            return {"range": {field: {"gte": _value(low), "lte": _value(high)}}}
+        case _:
+            assert_never(query)
+
+
+def column(field: str) -> str:
+    """Where a field's whole values are indexed."""
+    kind = kind_of(field)
+    if kind is None:
+        raise QueryError(f"builds have no field {field!r}")
+    return f"{field}.keyword" if kind is Kind.TEXT else field
+
+
+def _compare(how: str, field: str, value: Any) -> Dsl:
+    if field.startswith(DETAILS):
+        return {how: {DETAIL_PAIRS: detail_pair(field.removeprefix(DETAILS), value)}}
+    if field == DEPENDENCY and "@" in value:
+        return _any([{how: {"downloaded": value}}, {how: {"compiled": value}}])
+    return {how: {column(field): _value(value)}}
+
+
+def _any(clauses: list[Dsl]) -> Dsl:
+    return {"bool": {"should": clauses}} if clauses else {"match_none": {}}
+
+
+def _value(value: object) -> object:
+    if isinstance(value, datetime):
+        # As text, because OpenSearch reads a small number as a year.
+        return value if value.tzinfo else to_millis(value)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return min(max(value, -_MAX_NUMBER), _MAX_NUMBER)
+    return value

@@ -39,6 +39,10 @@ class JudgedCrate(NamedTuple):
         name, _, version = name.partition("/")
         return CrateName(name, version)
 
+    @property
+    def experiments(self) -> set[str | None]:
+        return {Result._make(_result_of(row)).experiment for row in self.rows}
+
     def build_id(self, result: Result | None) -> str | None:
         return self._column(result, _ID)
 

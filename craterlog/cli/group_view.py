@@ -1,0 +1,121 @@
+"""Groups of like failures in a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group as Stack
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from craterlog.cli.output import text
+from craterlog_triage import wording
+from craterlog_triage.model import CrateName, Example, Group
+
+COLOURS = {
+    "regressed": "red",
+    "changed": "magenta",
+    "flaky": "cyan",
+    "untested": "yellow",
+    "fixed": "green",
+    "unchanged": "default",
+}
+_FLAG_STYLES = {"new": "bold reverse yellow", "back": "bold reverse red"}
+_EVIDENCE_LINES = 3
+_NAMES = 4
+
+
+def one_line(untrusted: object, style: str = "") -> Text:
+    """Text that is cut, not wrapped, at the edge of the terminal."""
+    return _cut(text(untrusted, style))
+
+
+def _cut(line: Text) -> Text:
+    line.no_wrap, line.overflow = True, "ellipsis"
+    return line
+
+
+def counted_grid(width: int, labels: int = 0) -> Table:
+    """Columns for a count, some labels that are never cut, and text that takes the rest."""
+    table = Table.grid(padding=(0, 2), expand=True)
+    table.add_column(justify="right", width=width, style="bold")
+    for _ in range(labels):
+        table.add_column(no_wrap=True)
+    table.add_column(ratio=1, overflow="fold")
+    return table
+
+
+def titled(group: Group, style: str = "") -> Text:
+    title = Text()
+    if flag := wording.flag_of(group):
+        loud = _FLAG_STYLES.get(flag)
+        title.append(f" {flag.upper()} " if loud else f"[{flag}]", loud or "green").append(" ")
+    return title.append_text(text(group.title, style))
+
+
+def brief_groups(groups: Sequence[Group], width: int) -> Table:
+    table = counted_grid(width)
+    table.add_column(no_wrap=True, style="dim")
+    for group in groups:
+        table.add_row(f"{group.size:,}", _cut(titled(group)), text(group.fingerprint))
+        if group.mark and (group.mark.link or group.mark.note):
+            table.add_row("", _mark(group))
+    return table
+
+
+def full_group(group: Group, width: int, *, whole: bool = False) -> Table:
+    """With `whole`, no evidence, culprit or crate is left out."""
+    lines = [*opening_lines(group, whole=whole), *_who_and_where(group, whole)]
+    return counted_block(group.size, width, lines)
+
+
+def counted_block(size: int, width: int, lines: Sequence[RenderableType]) -> Table:
+    table = counted_grid(width)
+    table.add_row(f"{size:,}", Stack(*lines))
+    return table
+
+
+def opening_lines(group: Group, *, whole: bool = False) -> Iterator[Text]:
+    """What failed: the title, the cause, the mark and the evidence."""
+    yield titled(group, "bold")
+    yield text(f"{group.cause} · blame: {group.blame} · {group.fingerprint}", "dim")
+    if group.mark and (group.mark.link or group.mark.note):
+        yield _mark(group)
+    evidence = group.evidence if whole else group.evidence[:_EVIDENCE_LINES]
+    digits = max((len(str(found.line)) for found in evidence), default=0)
+    for position, found in enumerate(evidence):
+        line = Text.assemble(
+            (f"{found.line:>{digits}} │ ", "dim"), text(found.text, "" if position else "red")
+        )
+        yield line if whole else _cut(line)
+
+
+def _mark(group: Group) -> Text:
+    parts = (group.mark.link, group.mark.note) if group.mark else ()
+    return text(" · ".join(filter(None, parts)), "green")
+
+
+def labelled(label: str, value: object) -> Text:
+    return Text.assemble((f"{label:<8}", "dim"), text(value))
+
+
+def _who_and_where(group: Group, whole: bool) -> Iterator[Text]:
+    example = group.example
+    if culprits := wording.culprit_text(group, len(group.culprits) if whole else 3):
+        yield labelled("broken", culprits)
+    if group.verdict == "changed" and example.start_title:
+        yield _cut(labelled("before", example.start_title))
+    first = CrateName(example.crate, example.version)
+    others = [name for name in group.crates[: None if whole else _NAMES] if name != first]
+    names = [str(name) for name in (first, *others)][: None if whole else _NAMES]
+    yield labelled("crates" if group.size > 1 else "crate", wording.some_of(names, group.size))
+    yield from _logs(example)
+    if whole and group.advice:
+        yield labelled("advice", group.advice)
+
+
+def _logs(example: Example) -> Iterator[Text]:
+    sides = ("start", example.start_id, example.start_url), ("end", example.end_id, example.end_url)
+    yield labelled("logs", "  ".join(f"{side} {id}" for side, id, _ in sides if id))
+    for side, _, url in sides:
+        if url:
+            yield labelled(side, url)

@@ -1,0 +1,185 @@
+"""`craterlog report`."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from craterlog.cli import options
+from craterlog.cli.output import console, print_json, say
+from craterlog.cli.run_options import Reruns, at_most_one, chosen_run, experiment_names
+from craterlog_store.interface import Store
+from craterlog_store.opening import open_store
+
+if TYPE_CHECKING:
+    from craterlog_triage.markdown import LogLinks
+    from craterlog_triage.model import Group, Report
+
+app = options.new_app()
+Run = Sequence[str | None]
+_MARKDOWN_GROUPS = 10
+
+
+@app.command()
+def report(
+    experiment: Annotated[
+        str | None, typer.Option(help="The experiment. Without it, each in the store.")
+    ] = None,
+    reruns: Reruns = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, help="Groups to show in each section. JSON and CSV always hold all."),
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="FINGERPRINT", help="Show one group in full.")
+    ] = None,
+    issue: Annotated[
+        str | None,
+        typer.Option(metavar="FINGERPRINT", help="Print one group as an issue to file on GitHub."),
+    ] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print each crate's verdict as CSV.")
+    ] = False,
+    as_json: options.AsJson = False,
+    reports_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="CRATERLOG_REPORTS_URL",
+            help="In Markdown, link to the logs in crater's reports, which are under this URL.",
+        ),
+    ] = None,
+    web_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="CRATERLOG_WEB_URL",
+            help="In Markdown, link to the logs in `craterlog serve`, which is at this URL.",
+        ),
+    ] = None,
+    store_location: options.StoreLocation = options.DEFAULT_STORE,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+) -> None:
+    """Compare a run's two toolchains: coverage, verdicts and groups, the most urgent first."""
+    from craterlog_triage.markdown import LogLinks
+
+    at_most_one(markdown=markdown, csv=as_csv, json=as_json)
+    at_most_one(group=group, issue=issue, csv=as_csv)
+    at_most_one(group=group, markdown=markdown)
+    links = LogLinks(web_url, reports_url)
+    with open_store(store_location, prefix) as store:
+        runs: list[Run]
+        if experiment is not None or reruns or group or issue:
+            runs = [chosen_run(store, experiment, reruns)]
+        else:
+            runs = [[name] for name in experiment_names(store)]
+
+        if not runs:
+            say("The store holds no builds. Add some with `craterlog triage`.")
+        elif issue:
+            _print_issue(store, runs[0], issue, links, as_json)
+        elif group:
+            _print_group(store, runs[0], group, as_json)
+        elif as_csv:
+            _print_csv(store, runs)
+        elif markdown:
+            _print_markdown(store, runs, links, limit or _MARKDOWN_GROUPS)
+        else:
+            _print_runs(store, runs, as_json, limit)
+
+
+def print_reports(store: Store, experiments: Iterable[str | None], as_json: bool = False) -> None:
+    """Prints the report of each experiment. None stands for the builds that name none."""
+    from craterlog_triage.experiments import natural_order
+
+    _print_runs(store, [[name] for name in sorted(set(experiments), key=natural_order)], as_json)
+
+
+def _report(store: Store, run: Run, limit: int | None = None) -> "Report":
+    from craterlog_triage.report import add_evidence, leading_groups
+    from craterlog_triage.summaries import report_and_keep
+
+    found = report_and_keep(store, run)
+    add_evidence(store, leading_groups(found, limit or 0))
+    return found
+
+
+def _print_runs(store: Store, runs: list[Run], as_json: bool, limit: int | None = None) -> None:
+    if as_json:
+        for run in runs:
+            print_json(_report(store, run, limit))
+        return
+
+    from craterlog.cli.report_view import print_report
+    from craterlog.cli.unpaired_view import print_unpaired
+
+    terminal = console()
+    unpaired = []
+    for position, run in enumerate(runs):
+        found = _report(store, run, limit)
+        if not found.coverage.paired:
+            unpaired.append(found)
+            continue
+        print_report(terminal, found, limit)
+        if unpaired or position + 1 < len(runs):
+            terminal.line(2)
+    if unpaired:
+        print_unpaired(terminal, unpaired, limit)
+
+
+def _print_markdown(store: Store, runs: list[Run], links: "LogLinks", limit: int) -> None:
+    from craterlog_triage.markdown import report_markdown
+
+    pages = (report_markdown(_report(store, run, limit), links, limit) for run in runs)
+    sys.stdout.write("\n".join(pages))
+
+
+def _print_csv(store: Store, runs: list[Run]) -> None:
+    from craterlog_triage.crates import judge_crates
+    from craterlog_triage.experiments import find_runs
+    from craterlog_triage.spreadsheet import CRATE_COLUMNS, crate_rows, write_csv
+
+    found = [find_runs(store, run) for run in runs]
+    rows = (row for run in found for row in crate_rows(run[0].name, judge_crates(store, run)))
+    write_csv(sys.stdout, CRATE_COLUMNS, rows)
+
+
+def _groups(store: Store, run: Run, wanted: str) -> "tuple[Report, list[Group]]":
+    """A fingerprint can have a group under several verdicts. The most urgent comes first."""
+    from craterlog_triage.marks import find_fingerprint
+    from craterlog_triage.report import add_evidence, find_group
+
+    fingerprint = find_fingerprint(store, wanted)
+    found = _report(store, run)
+    first = find_group(found, fingerprint)
+    groups = [group for group in found.groups if group.fingerprint == first.fingerprint]
+    add_evidence(store, groups)
+    return found, groups
+
+
+def _print_group(store: Store, run: Run, wanted: str, as_json: bool) -> None:
+    from craterlog.cli.group_view import COLOURS, full_group
+    from craterlog.cli.report_view import heading
+    from craterlog_triage.model import SECTIONS
+
+    terminal = console()
+    for group in _groups(store, run, wanted)[1]:
+        if as_json:
+            print_json(group)
+            continue
+        for part in heading(SECTIONS[group.section], style=COLOURS[group.verdict]):
+            terminal.print(part)
+        terminal.print(full_group(group, len(f"{group.size:,}") + 2, whole=True))
+
+
+def _print_issue(store: Store, run: Run, wanted: str, links: "LogLinks", as_json: bool) -> None:
+    from craterlog_triage.issue import issue_for
+
+    found, groups = _groups(store, run, wanted)
+    issue = issue_for(store, found, groups[0], links)
+    if as_json:
+        print_json(issue._asdict())
+    else:
+        from craterlog_triage.markdown import code
+
+        sys.stdout.write(f"# {code(issue.title)}\n\n{issue.body}")

@@ -1,0 +1,146 @@
+"""The report as a person reads it in a terminal."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.rule import Rule
+from rich.table import Table
+from rich.text import Text
+
+from craterlog.cli.group_view import COLOURS, brief_groups, counted_grid, full_group, one_line
+from craterlog.cli.output import text
+from craterlog_triage import wording
+from craterlog_triage.model import DISAGREEMENTS, NEW_FAILURES, Group, Report, Section
+from craterlog_triage.retry import RETRIED
+
+FULL_GROUPS = 10
+BRIEF_GROUPS = 5
+
+
+def print_report(console: Console, report: Report, limit: int | None = None) -> None:
+    """`limit` is the number of groups to show in each section."""
+    for part in _parts(report, limit):
+        console.print(part)
+
+
+def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
+    width = len(f"{report.crates:,}") + 2
+    facts = [f"{report.start or '?'} → {report.end or '?'}", report.mode]
+    yield text(wording.run_name(report), "bold") + text("  " + " · ".join(filter(None, facts)))
+    if report.coverage.partial:
+        yield text(f"This is only part of a run: {report.coverage.partial}.", "yellow")
+
+    yield from heading("Coverage")
+    yield text(wording.coverage_text(report.coverage, report.crates))
+    if report.coverage.gaps:
+        yield _gaps(report, width)
+    yield from heading("Verdicts", wording.count(report.crates, "crate"))
+    yield _verdicts(report, width)
+    yield from _disagreements(report, width, limit or BRIEF_GROUPS)
+    for section in report.sections:
+        yield from _section(report, section, width, limit)
+    yield from _next_steps(report)
+
+
+def heading(title: str, remark: str = "", style: str = "") -> Iterator[RenderableType]:
+    yield ""
+    label = text(title, f"bold {style}") + text(f"  {remark}" if remark else "", "dim")
+    yield Rule(label, align="left", style="dim")
+
+
+def _gaps(report: Report, width: int) -> Table:
+    table = counted_grid(width, labels=1)
+    for gap in report.coverage.gaps:
+        places = one_line(wording.gap_places(gap), "dim")
+        table.add_row(f"{gap.crates:,}", text(gap.reason, "yellow"), places)
+    return table
+
+
+def _verdicts(report: Report, width: int) -> Table:
+    table = counted_grid(width, labels=1)
+    for verdict, crates in report.verdicts.items():
+        said = wording.tallied(report.comparisons.get(verdict, {}), 3)
+        table.add_row(
+            f"{crates:,}",
+            Text(verdict, COLOURS[verdict] if crates else "dim"),
+            one_line(said and f"crater: {said}", "dim"),
+        )
+    return table
+
+
+def _disagreements(report: Report, width: int, most: int) -> Iterator[RenderableType]:
+    for kind, title in DISAGREEMENTS.items():
+        items = [item for item in report.disagreements if item.kind == kind]
+        if not items:
+            continue
+        yield ""
+        yield Text(f"{title}:")
+        table = counted_grid(width, labels=1)
+        for item in items[:most]:
+            what = f"{item.verdict}: {item.cause}" if item.cause else item.verdict
+            names = wording.some_of([str(name) for name in item.crates[:3]], item.size)
+            said = "" if item.comparison == "regressed" else f"crater: {item.comparison} · "
+            table.add_row(
+                f"{item.size:,}", text(what, COLOURS[item.verdict]), one_line(said + names, "dim")
+            )
+        if rest := sum(item.size for item in items[most:]):
+            table.add_row(f"{rest:,}", Text("others", "dim"))
+        yield table
+
+
+def _section(
+    report: Report, section: Section, width: int, limit: int | None
+) -> Iterator[RenderableType]:
+    groups = report.groups_in(section.name)
+    verdict = groups[0].verdict
+    size = f"{wording.count(section.crates, 'crate')} in {wording.count(section.groups, 'group')}"
+    yield from heading(section.heading, size, COLOURS[verdict])
+
+    full: list[Group] = []
+    brief = groups
+    if verdict in NEW_FAILURES:
+        # A group that someone has dealt with gives way to those that still wait.
+        waiting = [group for group in groups if group.back or not group.mark]
+        full = sorted(waiting, key=lambda group: not group.back)[: limit or FULL_GROUPS]
+        brief = [group for group in groups if group.mark and not group.back]
+    brief = brief[: limit or BRIEF_GROUPS]
+    for position, group in enumerate(full):
+        yield Padding(full_group(group, width), (int(position > 0), 0, 0, 0), expand=False)
+    if full and brief:
+        yield ""
+    if brief:
+        yield brief_groups(brief, width)
+    yield from left_out(section.groups, section.crates, full + brief, width)
+
+
+def left_out(
+    groups: int, crates: int, shown: Sequence[Group], width: int
+) -> Iterator[RenderableType]:
+    if rest := groups - len(shown):
+        crates -= sum(group.size for group in shown)
+        yield Text(f"{crates:>{width},}  in {wording.count(rest, 'more group')}", "dim")
+
+
+def _next_steps(report: Report) -> Iterator[RenderableType]:
+    if report.experiment is None:
+        return
+    words = ["--experiment", report.experiment]
+    run = shlex.join(words + [word for name in report.reruns for word in ("--rerun", name)])
+    steps = []
+    waiting = (g for g in report.groups if g.verdict in NEW_FAILURES and (g.back or not g.mark))
+    if first := next(waiting, None):
+        steps += [
+            ("compare the logs", f"craterlog diff {first.example.build_id}"),
+            ("draft an issue", f"craterlog report {run} --issue {first.fingerprint}"),
+            ("remember it", f"craterlog mark {first.fingerprint} filed --link URL"),
+        ]
+    if any(report.verdicts[verdict] for verdict in RETRIED):
+        steps.append(("run again", f"craterlog retry-list {run}"))
+    if report.verdicts.get("flaky"):
+        steps.append(("skip the flaky", f"craterlog retry-list {run} --skip-list"))
+    if steps:
+        yield from heading("Next")
+    for purpose, command in steps:
+        yield Text(f"  {purpose:<18}", "dim").append_text(text(command, "not dim cyan"))

@@ -1,0 +1,101 @@
+"""`craterlog retry-list`."""
+
+from typing import Annotated
+
+import typer
+
+from craterlog.cli import options
+from craterlog.cli.output import say
+from craterlog.cli.run_options import Experiment, Reruns, at_most_one, chosen_run, experiment_names
+from craterlog_core.errors import UsageError
+from craterlog_core.vocabulary import CAUSES
+from craterlog_store.conditions import where
+from craterlog_store.interface import Store
+from craterlog_store.opening import open_store
+
+app = options.new_app()
+
+
+@app.command()
+def retry_list(
+    experiment: Experiment = None,
+    reruns: Reruns = None,
+    verdicts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--verdict",
+            help="List the crates with this verdict, instead of regressed, changed and untested."
+            " May be repeated.",
+        ),
+    ] = None,
+    causes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--cause", help="List only the crates with this cause, such as oom. May be repeated."
+        ),
+    ] = None,
+    craterbot: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Print instead the `@craterbot run` line for the list, once it is at this URL.",
+        ),
+    ] = None,
+    skip_list: Annotated[
+        bool,
+        typer.Option(
+            "--skip-list", help="Print instead the flaky crates, as lines for crater's config.toml."
+        ),
+    ] = False,
+    store_location: options.StoreLocation = options.DEFAULT_STORE,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+) -> None:
+    """List the crates to run again, in the form that craterbot accepts."""
+    from craterlog_triage import retry
+    from craterlog_triage.experiments import find_runs
+
+    at_most_one(craterbot=craterbot, skip_list=skip_list)
+    at_most_one(skip_list=skip_list, verdict=verdicts)
+    at_most_one(skip_list=skip_list, cause=causes)
+    if skip_list and not reruns:
+        raise UsageError("--skip-list needs --rerun: only a re-run shows that a crate is flaky")
+    with open_store(store_location, prefix) as store:
+        _check_filters(store, verdicts or [], causes or [])
+        run = chosen_run(store, experiment, reruns)
+        if craterbot:
+            print(retry.craterbot_line(find_runs(store, run), craterbot, experiment_names(store)))
+        elif skip_list:
+            lines = list(retry.skip_list(store, run))
+            print(*lines, sep="\n") if lines else say("No crate is flaky.")
+        else:
+            _print_list(store, run, verdicts or list(retry.RETRIED), causes or [])
+
+
+def _check_filters(store: Store, verdicts: list[str], causes: list[str]) -> None:
+    """A mistyped filter must not pass for an empty list."""
+    from craterlog_triage.model import VERDICTS
+    from craterlog_triage.wording import gap_text
+
+    for verdict in verdicts:
+        if verdict not in VERDICTS:
+            raise UsageError(f"{verdict} is no verdict; use one of {', '.join(VERDICTS)}")
+    for cause in causes:
+        if cause not in CAUSES and not gap_text(cause) and not store.count(where(cause=cause)):
+            raise UsageError(f"{cause} is no cause; use one of {', '.join(CAUSES)}")
+
+
+def _print_list(
+    store: Store, run: list[str | None], verdicts: list[str], causes: list[str]
+) -> None:
+    from craterlog_triage.retry import retry_list
+    from craterlog_triage.wording import count
+
+    found = retry_list(store, run, verdicts, causes)
+    if found.entries:
+        print("\n".join(found.entries), flush=True)
+    say(f"{count(len(found.entries), 'crate')} to run again.")
+    if found.exhausted:
+        left_out = count(found.exhausted, "crate")
+        say(f"Left out {left_out} that ran out of memory or time on both sides again.")
+    if found.unlistable:
+        say(f"Left out {count(found.unlistable, 'crate')} with no name that crater would know.")

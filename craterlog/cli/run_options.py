@@ -1,0 +1,49 @@
+"""How the triage commands are told which run to work on."""
+
+from typing import Annotated
+
+import typer
+
+from craterlog_core.errors import NotFoundError, UsageError
+from craterlog_store.conditions import EVERYTHING
+from craterlog_store.interface import Store
+
+Experiment = Annotated[
+    str | None,
+    typer.Option("--experiment", help="The experiment. Not needed if the store has only one."),
+]
+Reruns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--rerun",
+        metavar="EXPERIMENT",
+        help="Merge this re-run into the verdicts. May be repeated, the oldest first.",
+    ),
+]
+
+
+def experiment_names(store: Store) -> list[str | None]:
+    from craterlog_triage.experiments import natural_order
+
+    names = [bucket.values[0] for bucket in store.count_by(EVERYTHING, ["experiment"])]
+    return sorted(names, key=natural_order)
+
+
+def chosen_run(store: Store, experiment: str | None, reruns: list[str] | None) -> list[str | None]:
+    """The experiment that was named, or else the only one there is, and then its re-runs."""
+    if experiment is not None:
+        return [experiment, *(reruns or ())]
+    names = [name for name in experiment_names(store) if name not in (reruns or ())]
+    if not names:
+        raise NotFoundError("the store has no run to work on; add one with `craterlog triage`")
+    if len(names) > 1:
+        listed = ", ".join(name for name in names[:10] if name)
+        raise UsageError(f"name an experiment with --experiment; the store has {listed}")
+    return [*names, *(reruns or ())]
+
+
+def at_most_one(**chosen: object) -> None:
+    """Refuses options that exclude each other."""
+    given = [f"--{name.replace('_', '-')}" for name, value in chosen.items() if value]
+    if len(given) > 1:
+        raise UsageError(f"{' and '.join(given)} cannot be used together")

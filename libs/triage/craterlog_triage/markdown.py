@@ -1,0 +1,174 @@
+"""The report as GitHub's Markdown.
+
+All that came from a log is put in a code span or a fence. There it is no markup, and `@name` and
+`#123` notify nobody.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import quote
+
+from craterlog_logtext.display import printable, shorten
+from craterlog_triage import wording
+from craterlog_triage.model import DISAGREEMENTS, NEW_FAILURES, CrateName, Group, Report, Section
+
+MAX_LINE_CHARS = 300
+_NAMES_SHOWN = 20
+_BACKTICKS = re.compile("`+")
+_UNSAFE_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*]|[^ -~]')
+
+
+def code(untrusted: object) -> str:
+    text = shorten(printable(str(untrusted)), MAX_LINE_CHARS)
+    ticks = "`" * (_longest_ticks(text) + 1)
+    return f"`{text}`" if ticks == "`" and text.strip() else f"{ticks} {text} {ticks}"
+
+
+def fenced(lines: Iterable[str]) -> str:
+    text = "\n".join(shorten(printable(line), MAX_LINE_CHARS) for line in lines)
+    fence = "`" * max(3, _longest_ticks(text) + 1)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, _BACKTICKS.findall(text)), default=0)
+
+
+def link(label: str, url: str) -> str:
+    if not url.startswith(("https://", "http://")):
+        return f"{label} {code(url)}"
+    return f"[{label}]({quote(url, safe=':/?#&=%+,;~@')})"
+
+
+class LogLinks(NamedTuple):
+    """Where logs that came without an address can be read."""
+
+    web_url: str | None = None
+    """Where `craterlog serve` is reached."""
+    reports_url: str | None = None
+    """The folder that holds crater's published reports, one for each experiment."""
+
+    def url(
+        self, build_id: str, experiment: str | None, toolchain: str | None, name: CrateName
+    ) -> str | None:
+        if self.reports_url and experiment and toolchain and (folder := _report_folder(name)):
+            key = "/".join([experiment, _file_name(toolchain), folder, "log.txt"])
+            return f"{self.reports_url.rstrip('/')}/{quote(key)}"
+        return self.web_url and f"{self.web_url.rstrip('/')}/builds/{build_id}"
+
+
+def _report_folder(name: CrateName) -> str | None:
+    if name.crate and "/" in name.crate:
+        return "gh/" + _file_name(name.crate.replace("/", ".", 1))
+    return f"reg/{_file_name(f'{name.crate}-{name.version}')}" if name.version else None
+
+
+def _file_name(text: str) -> str:
+    return _UNSAFE_IN_FILE_NAMES.sub(lambda match: quote(match[0], safe=""), text)
+
+
+def logs_of(report: Report, group: Group, links: LogLinks) -> str:
+    """Links to both logs of a group's example, or failing that the commands that print them."""
+    example = group.example
+    name = CrateName(example.crate, example.version)
+    parts = []
+    for side, build_id, url, toolchain in (
+        ("start", example.start_id, example.start_url, report.start),
+        ("end", example.end_id, example.end_url, report.end),
+    ):
+        if build_id:
+            url = url or links.url(build_id, example.experiment, toolchain, name)
+            command = code(f"craterlog show {build_id} --log")
+            parts.append(link(f"{side} log", url) if url else f"{side} log {command}")
+    return ", ".join(parts)
+
+
+def toolchains_of(report: Report) -> str:
+    start, end = (code(name) if name else "unknown" for name in (report.start, report.end))
+    return f"{start} → {end}" + (f", {code(report.mode)}" if report.mode else "")
+
+
+def report_markdown(report: Report, links: LogLinks, groups_per_section: int = 10) -> str:
+    blocks = [
+        f"# {code(wording.run_name(report))}",
+        f"{toolchains_of(report)}, {wording.count(report.crates, 'crate')}.",
+        *_coverage(report),
+        *_verdicts(report),
+        *_disagreements(report),
+    ]
+    for section in report.sections:
+        blocks += _section(report, section, links, groups_per_section)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _coverage(report: Report) -> Iterator[str]:
+    coverage = report.coverage
+    yield "## Coverage"
+    if coverage.partial:
+        yield f"**This is only part of a run:** {code(coverage.partial)}."
+    yield wording.coverage_text(coverage, report.crates)
+    if coverage.gaps:
+        yield "\n".join(
+            f"- {gap.crates:,} {code(gap.reason)} {wording.gap_places(gap, code)}".rstrip()
+            for gap in coverage.gaps
+        )
+
+
+def _verdicts(report: Report) -> Iterator[str]:
+    yield "## Verdicts"
+    rows = ["| verdict | crates | crater's comparison |", "| --- | ---: | --- |"]
+    for verdict, crates in report.verdicts.items():
+        said = wording.tallied(report.comparisons.get(verdict, {}), 13, code).replace("|", r"\|")
+        rows.append(f"| {verdict} | {crates:,} | {said} |")
+    yield "\n".join(rows)
+
+
+def _disagreements(report: Report) -> Iterator[str]:
+    for kind, heading in DISAGREEMENTS.items():
+        if items := [item for item in report.disagreements if item.kind == kind]:
+            yield f"### {heading}"
+            yield "\n".join(
+                f"- {item.size:,} {item.verdict} ({code(item.cause or 'passed')}),"
+                f" {code(item.comparison)} to crater: {_names(item.crates, item.size, 5)}"
+                for item in items
+            )
+
+
+def _names(crates: list[CrateName], total: int, most: int) -> str:
+    return wording.some_of([code(name) for name in crates[:most]], total)
+
+
+def _section(report: Report, section: Section, links: LogLinks, most: int) -> Iterator[str]:
+    groups = report.groups_in(section.name)[:most]
+    yield f"## {section.heading}"
+    yield f"{wording.count(section.crates, 'crate')} in {wording.count(section.groups, 'group')}."
+    for group in groups:
+        yield from _group(report, group, links)
+    if rest := section.groups - len(groups):
+        crates = section.crates - sum(group.size for group in groups)
+        yield f"Not shown: {wording.count(crates, 'crate')} in {wording.count(rest, 'group')}."
+
+
+def _group(report: Report, group: Group, links: LogLinks) -> Iterator[str]:
+    flag = wording.flag_of(group)
+    yield f"### {code(group.title)}" + (f" ({flag})" if flag else "")
+    facts = [
+        f"{wording.count(group.size, 'crate')}, {code(group.cause)}, {code(group.fingerprint)}"
+    ]
+    if culprits := wording.culprit_text(group, quote=code):
+        facts.append(f"Broken: {culprits}")
+    if group.mark and (group.mark.link or group.mark.note):
+        marked = link(group.mark.state, group.mark.link) if group.mark.link else group.mark.state
+        facts.append(f"Marked {marked}" + (f": {code(group.mark.note)}" if group.mark.note else ""))
+    example = CrateName(group.example.crate, group.example.version)
+    facts.append(f"{code(example)}: {logs_of(report, group, links)}")
+    yield "\n".join(f"- {fact}" for fact in facts)
+    if group.evidence:
+        yield fenced(line.text for line in group.evidence)
+    if group.size > 1 and group.verdict in (*NEW_FAILURES, "flaky"):
+        yield folded("Crates", _names(group.crates, group.size, _NAMES_SHOWN))
+
+
+def folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"

@@ -1,0 +1,120 @@
+"""What goes back to crater: the crates to run again, the command, and lines for the skip list."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from craterlog_core.errors import UsageError
+from craterlog_store.interface import Store
+from craterlog_triage.crates import JudgedCrate, judge_crates
+from craterlog_triage.experiments import Experiment, find_runs
+from craterlog_triage.model import Verdict
+
+RETRIED: tuple[Verdict, ...] = ("regressed", "changed", "untested")
+# Crater splits a list at white space, and one comma makes it refuse the whole list.
+_ENTRY = re.compile(r"reg/([\w-]+)/[^/]+|gh/([\w.-]+/[\w.-]+)", re.ASCII)
+
+
+class RetryList(NamedTuple):
+    entries: list[str]
+    """Registry names with no version and ORG/REPO with no sha, each once."""
+    exhausted: int
+    """Left out: out of memory or time on both sides, again in a re-run."""
+    unlistable: int
+    """Left out: local or nameless crates, which a list cannot name."""
+
+
+def _entry(crate: JudgedCrate) -> str | None:
+    match = _ENTRY.fullmatch(crate.crate_id or "")
+    return match and (match[1] or match[2])
+
+
+def retry_list(
+    store: Store,
+    experiments: Sequence[str | None],
+    verdicts: Collection[str] = RETRIED,
+    causes: Collection[str] = (),
+) -> RetryList:
+    """The crates with one of these verdicts and, if any are given, one of these causes.
+
+    A cause may also be a reason for being untested, such as `missing`.
+    """
+    runs = find_runs(store, experiments)
+    order = {run.name: position for position, run in enumerate(runs)}
+
+    def is_wanted(crate: JudgedCrate) -> bool:
+        verdict, _, _, failure, gap, _ = crate.judgement
+        return verdict in verdicts and (
+            not causes or gap in causes or (failure is not None and failure.cause in causes)
+        )
+
+    entries, exhausted, unlistable = [], 0, 0
+    for entry, crates in groupby(judge_crates(store, runs), _entry):
+        if entry is None:
+            unlistable += sum(map(is_wanted, crates))
+            continue
+        versions = list(crates)
+        if len(versions) > 1:
+            # Crater runs the newest release, so a re-run's version supersedes the earlier ones.
+            last_runs = [max(order[name] for name in crate.experiments) for crate in versions]
+            versions = [
+                v for v, run in zip(versions, last_runs, strict=True) if run == max(last_runs)
+            ]
+        wanted = list(filter(is_wanted, versions))
+        if any(not crate.judgement.exhausted for crate in wanted):
+            entries.append(entry)
+        else:
+            exhausted += len(wanted)
+    return RetryList(entries, exhausted, unlistable)
+
+
+def skip_list(store: Store, experiments: Sequence[str | None]) -> Iterator[str]:
+    """The flaky crates of a run and its re-runs, as lines for crater's config.toml."""
+    tables: dict[str, dict[str, str]] = {"crates": {}, "github-repos": {}}
+    for crate in judge_crates(store, find_runs(store, experiments)):
+        failure = crate.judgement.failure
+        if crate.judgement.verdict == "flaky" and failure and (entry := _entry(crate)):
+            option, what = ("skip-tests", "test") if failure.phase == "test" else ("skip", "build")
+            table, key = ("github-repos", f'"{entry}"') if "/" in entry else ("crates", entry)
+            tables[table][key] = f"{key} = {{ {option} = true }} # flaky {what}"
+    for table, lines in tables.items():
+        if lines:
+            yield f"[{table}]"
+            yield from lines.values()
+
+
+def craterbot_line(
+    runs: Sequence[Experiment], crates_url: str, taken: Collection[str | None]
+) -> str:
+    """The comment that starts a re-run of the list at `crates_url`, under a name not yet taken."""
+    run = runs[0]
+    if not crates_url.startswith(("https://", "http://")):
+        raise UsageError(f"{crates_url} is no http or https URL; craterbot must fetch the list")
+    if not (run.name and run.start and run.end and run.mode):
+        raise UsageError(f"the logs of {run.name} do not give both toolchains and the mode")
+    arguments = {
+        "name": _next_name(runs[-1].name or run.name, taken),
+        "start": run.start,
+        "end": run.end,
+        "mode": run.mode,
+        "crates": crates_url,
+    }
+    for key, value in arguments.items():
+        if not value.isprintable():
+            raise UsageError(f"{key}={value} cannot be written on one line")
+    return "@craterbot run " + " ".join(f"{key}={_quoted(v)}" for key, v in arguments.items())
+
+
+def _next_name(name: str, taken: Collection[str | None]) -> str:
+    """`pr-7` is followed by `pr-7-1`, and `beta-1.98-1` by `beta-1.98-2`."""
+    counted = None if re.fullmatch(r"pr-\d+", name) else re.fullmatch(r"(.+)-(\d{1,9})", name)
+    stem, number = (counted[1], int(counted[2]) + 1) if counted else (name, 1)
+    while f"{stem}-{number}" in taken:
+        number += 1
+    return f"{stem}-{number}"
+
+
+def _quoted(value: str) -> str:
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"' if " " in value else escaped

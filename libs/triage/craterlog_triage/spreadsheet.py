@@ -1,0 +1,57 @@
+"""CSV that a spreadsheet opens as text and numbers, never as formulas."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import TextIO
+
+from craterlog_logtext.display import printable
+from craterlog_triage.crates import JudgedCrate
+
+# The full-width forms start a formula in some East Asian locales.
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+CRATE_COLUMNS = (
+    "experiment", "crate", "version", "verdict", "comparison", "untested_because", "cause",
+    "culprit", "fingerprint", "title", "start_cause", "end_cause", "start_id", "end_id",
+)  # fmt: skip
+
+
+def cell(value: object) -> object:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case int() | float():
+            return value
+        case datetime():
+            return value.isoformat()
+        case tuple() | list():
+            return cell(" ".join(map(str, value)))
+    text = printable(str(value)).replace("\t", " ")
+    # Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
+    return ";".join(map(_defused, text.split(";")))
+
+
+def _defused(text: str) -> str:
+    return f"'{text}" if text.lstrip().lstrip('"').startswith(_FORMULA_STARTS) else text
+
+
+def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def crate_rows(experiment: str | None, crates: Iterable[JudgedCrate]) -> Iterator[list[object]]:
+    """A row of CRATE_COLUMNS for each crate."""
+    for crate in crates:
+        verdict, start, end, failure, gap, _ = crate.judgement
+        name = crate.name
+        row: list[object] = [experiment, name.crate, name.version, verdict, crate.comparison, gap]
+        if failure:
+            row += failure.cause, failure.culprit, failure.fingerprint, failure.title
+        else:
+            row += [None] * 4
+        row += start and start.cause, end and end.cause, crate.build_id(start), crate.build_id(end)
+        yield row

@@ -1,9 +1,12 @@
 """How crater names a build: its header line, its crate and its place in an archive."""
 
 import re
+from collections.abc import Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 from urllib.parse import unquote
+
+from craterlog_core.vocabulary import Side
 
 MODES = {
     "testing": "build-and-test",
@@ -21,6 +24,12 @@ HEADER = re.compile(
     % "|".join(MODES).encode(),
     re.MULTILINE,
 )
+_PLAIN_CARGO = re.compile(
+    rb"^(?: +(?:Compiling|Checking|Finished|Running|Doc-tests) |running \d+ tests?$|---- .* ----$)",
+    re.MULTILINE,
+)
+_BUILD_FOLDER = re.compile(rb"builds[/\\]{1,2}(worker-\d{1,5})(?:-tc([12]))?\b")
+_SIDES: dict[bytes, Side] = {b"1": "start", b"2": "end"}
 _VERSION = r"\d+\.\d+\.\d+(?:[-+][\w.+-]*)?"
 # A name holds no dot, so the first `-1.2.3` is where the version starts.
 _RELEASE = re.compile(rf"([^./]+)-({_VERSION})")
@@ -62,17 +71,40 @@ class Member(NamedTuple):
     toolchain: str
 
 
-def find_header(text: bytes, start: int = 0) -> Header | None:
-    """The first header from `start` on, in text that has today's framing."""
+def find_header(text: bytes) -> Header | None:
+    """The first header, in text that has today's framing."""
+    return next(headers(text), None)
+
+
+def headers(text: bytes) -> Iterator[Header]:
+    """Crater's own headers, one for each attempt."""
+    start, is_first = 0, True
     while (found := text.find(b" against ", start)) >= 0:
         line_start = text.rfind(b"\n", 0, found) + 1
         if match := HEADER.match(text, line_start):
+            if is_first and shows_plain_cargo(text[:line_start]):
+                return
+            is_first = False
             verb, crate, toolchain, experiment = (
                 part.decode(errors="replace") for part in match.groups()
             )
-            return Header(MODES[verb], parse_display(crate), toolchain, experiment, line_start)
+            yield Header(MODES[verb], parse_display(crate), toolchain, experiment, line_start)
         start = text.find(b"\n", found) + 1 or len(text)
-    return None
+
+
+def shows_plain_cargo(text: bytes) -> bool:
+    """Whether cargo speaks here with no prefix. Then a test can too, and no header is crater's."""
+    return _PLAIN_CARGO.search(text) is not None
+
+
+def find_worker(text: bytes, start: int = 0) -> tuple[str | None, Side | None]:
+    """The worker and the side, from the name of the build folder in one of crater's own lines."""
+    for match in _BUILD_FOLDER.finditer(text, start):
+        line_start = text.rfind(b"\n", max(match.start() - 4096, 0), match.start()) + 1
+        if text.startswith(b"[INFO] [std", line_start) or not text.startswith(b"[", line_start):
+            continue
+        return match[1].decode(), _SIDES.get(match[2])
+    return None, None
 
 
 def parse_display(display: str) -> Crate:

@@ -5,8 +5,8 @@ import re
 from craterlog_logtext.decode import readable
 
 _WORD = re.compile(r"[^\W_]+")
-_FRAME = re.compile(rb"\n\[INFO\] (?:\[std(?:out|err)\] )?")
 # These patterns start with a literal newline, which `re` finds far faster than `^`.
+_LINE_START = re.compile(rb"\n(?:\[INFO\] (?:\[std(?:out|err)\] )?)?")
 _ROUTINE = re.compile(
     rb"\n\[INFO\] (?:"
     # Crater's echo of a command, with the container id that Docker answers.
@@ -31,4 +31,4 @@ def distinct_lines(log: bytes, *, routine: bool = True) -> bytes:
     text = b"\n" + readable(log)
     if not routine:
         text = _ROUTINE.sub(b"", text)
-    return b"\n".join(dict.fromkeys(_FRAME.split(text)))
+    return b"\n".join(dict.fromkeys(_LINE_START.split(text)))

@@ -36,7 +36,8 @@ _VERSION_1 = (
     # Before SQLite 3.43 a contentless index cannot forget a row, so removed ones are listed here.
     "CREATE TABLE removed (n INTEGER PRIMARY KEY)",
     """CREATE TABLE documents (
-        kind TEXT, key TEXT, value TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (kind, key))""",
+        kind TEXT, key TEXT, value TEXT NOT NULL, version TEXT NOT NULL,
+        PRIMARY KEY (kind, key))""",
     "CREATE TABLE revision (token TEXT NOT NULL)",
     "INSERT INTO revision VALUES (hex(randomblob(8)))",
 )

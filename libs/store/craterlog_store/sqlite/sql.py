@@ -64,7 +64,7 @@ def text_match(query: Query) -> str | None:
     match query:
         case Phrase(text, None):
             return phrase_match(text)
-        case Equals("dependency", str(name)) if "@" not in name and name == name.lower():
+        case Equals("dependency", str(name)) if "@" not in name:
             return dependency_match(name)
         case And(parts) | Or(parts) if parts:
             matches = [match for part in parts if (match := text_match(part))]
@@ -139,7 +139,7 @@ def _implied(query: Query) -> Iterator[Query]:
             kind, _, name = crate_id.partition("/")
             yield Equals("crate", name.partition("/")[0] if kind == "reg" else name)
         case Equals("dependency" | "compiled" | "downloaded", str(name)) if not text_match(query):
-            yield Equals(DEPENDENCY, name.partition("@")[0].lower())
+            yield Equals(DEPENDENCY, name.partition("@")[0])
 
 
 def _any_value(field: str, test: str, versioned: bool) -> str:

@@ -1,16 +1,19 @@
 """Text for the FTS5 index, and the expressions that find it.
 
 FTS5's `ascii` tokenizer is its quickest, and takes any other character for a letter. So the rare
-text that is not ASCII is split into words here first. That also frees two such characters to spell
+text that is not ASCII is split into words here first. That also frees a few such characters to spell
 a dependency's name as one token, which no log can forge.
 """
 
 from collections.abc import Iterable
+from string import ascii_uppercase
 
 from craterlog_logtext.searchable import distinct_lines, words
 
 _NAME_START = "§"
-_NAME_PUNCTUATION = str.maketrans({"-": "¬", "_": "¯"})
+_NAME_SPELLING = str.maketrans(
+    {"-": "¬", "_": "¯", '"': "¦", "\0": "¦"} | {c: f"¨{c.lower()}" for c in ascii_uppercase}
+)
 
 
 def index_text(log: bytes, dependencies: Iterable[str]) -> bytes:
@@ -21,7 +24,7 @@ def index_text(log: bytes, dependencies: Iterable[str]) -> bytes:
             for line in text.split(b"\n")
         ])  # fmt: skip
     names = "".join([f" {_NAME_START}{name}" for name in dependencies])
-    return text + names.translate(_NAME_PUNCTUATION).encode()
+    return text + names.translate(_NAME_SPELLING).encode()
 
 
 def phrase_match(text: str) -> str:
@@ -29,6 +32,4 @@ def phrase_match(text: str) -> str:
 
 
 def dependency_match(name: str) -> str:
-    """Finds that name in either case, so the caller checks the hits where case matters."""
-    token = name.translate(_NAME_PUNCTUATION).replace('"', " ").replace("\0", " ")
-    return f'"{_NAME_START}{token}"'
+    return f'"{_NAME_START}{name.translate(_NAME_SPELLING)}"'

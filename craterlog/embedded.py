@@ -1,0 +1,99 @@
+"""The pipeline with no server: the same stages, called directly."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from time import monotonic
+from typing import Any, Generic, TypeVar
+
+from craterlog_classify.classifier import Classifier
+from craterlog_classify.rules import load_rules
+
+from craterlog.parallel import map_batches
+from craterlog_core.errors import InputError
+from craterlog_core.records import BuildEvent, ClassifiedBuild, RawLog, now
+from craterlog_ingest.facts import describe
+from craterlog_store.interface import Store
+
+T = TypeVar("T")
+Finish = Callable[[Classifier, BuildEvent], T]
+
+# Larger transactions write each index page fewer times; smaller ones lose less to a crash.
+COMMIT_BYTES = 64 * 1024 * 1024
+COMMIT_BUILDS = 5000
+COMMIT_EVERY_S = 2
+
+
+@dataclass
+class Imported:
+    """What an import stored."""
+
+    builds: int = 0
+    experiments: list[str | None] = field(default_factory=list)
+    """In the order first seen. None stands for the logs that name no experiment."""
+
+
+class _Worker(Generic[T]):
+    """Ingests a batch of logs and hands each event on. It can be sent to another process."""
+
+    def __init__(self, rule_files: Sequence[Path], finish: Finish[T]) -> None:
+        self._rule_files = rule_files
+        self._finish = finish
+        self._classifier = Classifier(load_rules(rule_files))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._rule_files, self._finish)  # compiled patterns do not pickle
+
+    def __call__(self, logs: list[RawLog]) -> list[T]:
+        received_at = now()
+        events = (describe(log.data, log.origin, received_at=received_at) for log in logs)
+        return [self._finish(self._classifier, event) for event in events]
+
+
+def classify_logs(
+    logs: Iterable[RawLog], rule_files: Sequence[Path], finish: Finish[T]
+) -> Iterator[T]:
+    """`finish` of each log's event, in order. It runs on every core, so it must pickle."""
+    for batch in map_batches(_Worker(rule_files, finish), logs):
+        yield from batch
+
+
+def import_logs(
+    logs: Iterable[RawLog],
+    store: Store,
+    rule_files: Sequence[Path] = (),
+    on_problem: Callable[[InputError], None] = lambda _: None,
+) -> Imported:
+    """Classifies and stores finished logs. Each commit stands, so an import can be run again."""
+    imported = Imported()
+    experiments: dict[str | None, None] = {}
+    pending: list[Any] = []
+    pending_bytes, due = 0, monotonic() + COMMIT_EVERY_S
+
+    def commit() -> None:
+        rejected = store.write(pending)
+        imported.builds += len(pending) - len(rejected)
+        for build_id, reason in rejected:
+            on_problem(InputError(f"build {build_id}", f"the store refused it: {reason}"))
+        pending.clear()
+
+    for experiment, size, packed in classify_logs(logs, rule_files, partial(_packed, store.pack)):
+        experiments[experiment] = None
+        pending.append(packed)
+        pending_bytes += size
+        if pending_bytes >= COMMIT_BYTES or len(pending) >= COMMIT_BUILDS or monotonic() > due:
+            commit()
+            pending_bytes, due = 0, monotonic() + COMMIT_EVERY_S
+    if pending:
+        commit()
+    store.refresh()
+    imported.experiments = list(experiments)
+    return imported
+
+
+def _packed(
+    pack: Callable[[ClassifiedBuild], Any], classifier: Classifier, event: BuildEvent
+) -> tuple[str | None, int, Any]:
+    classified = ClassifiedBuild(classifier.classify(event), event.log)
+    return event.facts.experiment, len(event.log), pack(classified)

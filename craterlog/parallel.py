@@ -1,0 +1,95 @@
+"""Runs a function over batches of logs on every core, in order and in bounded memory."""
+
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from craterlog_core.errors import CraterlogError
+from craterlog_core.records import RawLog
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
+BATCH_BYTES = 2 * 1024 * 1024
+BATCH_LOGS = 500
+# One process reads and one writes, and they cannot keep more workers than this busy.
+MAX_WORKERS = 16
+
+_work: Callable[[list[RawLog]], Any]
+
+
+def map_batches(work: Callable[[list[RawLog]], T], logs: Iterable[RawLog]) -> Iterator[T]:
+    """`work` and its results must pickle. A small input never leaves this process."""
+    batches = _batches(logs)
+    first = list(islice(batches, 2))
+    workers = min(_cores(), MAX_WORKERS)
+    if len(first) < 2 or workers < 2:
+        return map(work, chain(first, batches))
+    return _in_processes(work, chain(first, batches), workers)
+
+
+def _batches(logs: Iterable[RawLog]) -> Iterator[list[RawLog]]:
+    batch: list[RawLog] = []
+    size = 0
+    for log in logs:
+        batch.append(log)
+        size += len(log.data)
+        if size >= BATCH_BYTES or len(batch) >= BATCH_LOGS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _in_processes(
+    work: Callable[[list[RawLog]], T], batches: Iterable[list[RawLog]], workers: int
+) -> Iterator[T]:
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    # Forking starts at once and does not run the caller's script again, but is safe only on Linux.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (work,))
+    running: deque[Future[T]] = deque()
+    try:
+        for batch in batches:
+            running.append(pool.submit(_run, batch))
+            if len(running) > 3 * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    except BrokenProcessPool:
+        raise CraterlogError("a worker process was killed, perhaps for lack of memory") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(work: Callable[[list[RawLog]], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A pool's workers would wait for ever after `kill -9` of their parent."""
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run(batch: list[RawLog]) -> Any:
+    return _work(batch)

@@ -1,0 +1,128 @@
+"""Where one build ends and the next begins, when several logs are joined in one stream."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from craterlog_logtext.decode import readable
+from craterlog_logtext.framing import canonical
+from craterlog_logtext.identity import Header, find_header, shows_plain_cargo
+from craterlog_logtext.limits import HeadAndTail
+
+_FETCH = (
+    rb"\[INFO\] (?:fetching crate \S+ \S+\.\.\.|crate \S+ \S+ is already in cache"
+    rb"|cloning repository \S+|updating cached repository \S+)"
+)
+_SKIPPED = b"crate skipped"
+_FETCH_FAILED = b"this task or one of its parent failed"
+# Only a line that holds one of these can matter, so the others are never looked at.
+_CUES = (
+    b" against ", b"fetching crate ", b" already in cache", b" repository ", _SKIPPED, _FETCH_FAILED,
+)  # fmt: skip
+_OPENING = re.compile(_FETCH + rb" *$")
+# A trailer has no final newline, so `cat` glues the next log's first line to its last.
+_GLUED_OPENING = re.compile(_FETCH + rb"\s*$")
+_MAX_LINE_BYTES = 64 * 1024
+
+
+class Splitter:
+    """Reads a stream in order and says where each new build starts."""
+
+    def __init__(self) -> None:
+        self._header: Header | None = None
+        self._fetched = False
+        self._ended = False
+        self._is_crater: bool | None = None
+        self._preamble = b""
+
+    def starts(self, lines: bytes) -> list[int]:
+        """The positions in these whole lines at which a build other than the first starts."""
+        found = []
+        for start, end in _cued_lines(lines):
+            if self._is_crater is None:
+                self._is_crater = not shows_plain_cargo(_tidy(self._preamble + lines[:start]))
+            if self._is_crater and end - start <= _MAX_LINE_BYTES:
+                found += [start + offset for offset in self._read(lines[start:end])]
+        if self._is_crater is None and len(self._preamble) < _MAX_LINE_BYTES:
+            self._preamble += lines[:_MAX_LINE_BYTES]
+        return found
+
+    def _read(self, raw: bytes) -> Iterator[int]:
+        line, offset = _tidy(raw), 0
+        while line.startswith(_SKIPPED):
+            if self._header or self._ended:
+                yield offset
+            self._begin(ended=True)
+            line, offset = line[len(_SKIPPED) :], raw.find(_SKIPPED, offset) + len(_SKIPPED)
+        if line.startswith((_FETCH_FAILED, b"[ERROR] " + _FETCH_FAILED)):
+            self._ended = True
+        if not line.startswith(b"[") and (glued := _GLUED_OPENING.search(raw, offset)):
+            line, offset = glued[0].rstrip(), glued.start()
+
+        if _OPENING.match(line):
+            # Without a header or a trailer so far, crater is only trying the fetch again.
+            if self._header or self._ended:
+                yield offset
+                self._begin()
+            self._fetched = True
+        elif header := find_header(line):
+            if self._is_another_build(header):
+                yield offset
+                self._begin()
+            self._header, self._ended = header, False
+
+    def _is_another_build(self, header: Header) -> bool:
+        if self._header is None:
+            return self._ended
+        if (header.crate, header.experiment) != (self._header.crate, self._header.experiment):
+            return True
+        # The same header again is a retry. A new toolchain with no new fetch is a log from 2024,
+        # when the end toolchain's log began with the whole of the start's.
+        return header.toolchain != self._header.toolchain and not self._fetched
+
+    def _begin(self, *, ended: bool = False) -> None:
+        self._header, self._fetched, self._ended = None, False, ended
+
+
+def split_logs(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The logs in a stream, each within the size limit. Joined again, they are the stream."""
+    splitter, log = Splitter(), HeadAndTail()
+    for block, starts_a_line in _whole_lines(blocks):
+        position = 0
+        for start in splitter.starts(block) if starts_a_line else ():
+            log.add(block[position:start])
+            yield log.log()
+            log, position = HeadAndTail(), start
+        log.add(block[position:])
+    if log.size:
+        yield log.log()
+
+
+def _whole_lines(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Blocks of whole lines, marked True, and the pieces of any endless line, marked False."""
+    pending, in_long_line = b"", False
+    for block in blocks:
+        if in_long_line:
+            end = block.find(b"\n") + 1 or len(block)
+            yield block[:end], False
+            in_long_line, block = block[end - 1 : end] != b"\n", block[end:]
+        lines, newline, pending = (pending + block).rpartition(b"\n")
+        if newline:
+            yield lines + newline, True
+        if len(pending) > _MAX_LINE_BYTES:
+            yield pending, False
+            pending, in_long_line = b"", True
+    yield pending, True
+
+
+def _cued_lines(text: bytes) -> list[tuple[int, int]]:
+    spans = set()
+    for cue in _CUES:
+        end = 0
+        while (found := text.find(cue, end)) >= 0:
+            end = text.find(b"\n", found) + 1 or len(text)
+            spans.add((text.rfind(b"\n", 0, found) + 1, end))
+    return sorted(spans)
+
+
+def _tidy(text: bytes) -> bytes:
+    return canonical(readable(text)).rstrip(b"\n")

@@ -1,0 +1,156 @@
+"""The logs in one stream of bytes: a log, several joined, or an archive, compressed or not."""
+
+import codecs
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from craterlog_agent.neighbours import with_neighbours
+from craterlog_agent.streams import Blocks, DamagedError, decompressed, peek
+from craterlog_agent.tar import HEADER_BYTES, is_tar, read_tar
+from craterlog_core.errors import InputError
+from craterlog_core.records import Origin, RawLog
+from craterlog_logtext.boundaries import split_logs
+from craterlog_logtext.decode import readable
+from craterlog_logtext.identity import parse_member
+from craterlog_logtext.limits import HeadAndTail
+
+# No build prints this much. It stops a decompression bomb within seconds.
+MAX_RAW_LOG_BYTES = 2 * 1024**3
+_TOO_LARGE = "one log is over the limit of 2 GiB"
+_CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+_OTHER_FORMATS = {b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"BZh9": "bzip2", b"7z\xbc\xaf": "7z"}
+# What lies beside logs in a folder or an archive. Such a file is still read when it is named.
+_NOT_A_LOG = re.compile(
+    r"(?:^|/)(?:\.[^/]*|README[^/]*|Thumbs\.db|desktop\.ini|markdown\.md|retry-regressed-list\.txt"
+    r"|[^/]*\.(?:html|css|js|jsonl|toml|db|db-wal|db-shm)|results\.json|config\.json)$"
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read, and whom to tell."""
+
+    on_problem: Callable[[InputError], None]
+    experiment: str | None = None
+    comparisons: Collection[str] = ()
+    """Read only crates that crater filed under one of these. Empty means all."""
+    on_bytes: Callable[[int], None] = lambda _: None
+    """Told of input consumed, before decompression."""
+
+
+def is_log_name(path: str) -> bool:
+    return _NOT_A_LOG.search(path) is None
+
+
+def read_stream(blocks: Blocks, source: str, reading: Reading) -> Iterator[RawLog]:
+    """A problem is reported, not raised, and the logs before it are still given."""
+    try:
+        head, blocks = peek(decompressed(blocks), HEADER_BYTES)
+        if is_tar(head):
+            yield from with_neighbours(_read_archive(blocks, source, reading), in_crater_order=True)
+        else:
+            yield from _read_text(head, blocks, source, source, reading)
+    except (DamagedError, OSError) as error:
+        reading.on_problem(InputError(source, reason_for(error)))
+
+
+def reason_for(error: Exception) -> str:
+    return (isinstance(error, OSError) and error.strerror) or str(error)
+
+
+def _read_archive(blocks: Blocks, archive: str, reading: Reading) -> Iterator[RawLog]:
+    files = 0
+    try:
+        for name, size, content in read_tar(blocks):
+            if size > MAX_RAW_LOG_BYTES:
+                raise DamagedError(f"{name}: {_TOO_LARGE}, so the archive was not read further")
+            if is_log_name(name):
+                files += 1
+                yield from _read_member(content, name, f"{archive}!{name}", reading)
+    except (DamagedError, OSError) as error:
+        reading.on_problem(InputError(archive, reason_for(error)))
+    else:
+        if not files:
+            reading.on_problem(InputError(archive, "the archive holds no logs"))
+
+
+def _read_member(blocks: Blocks, name: str, source: str, reading: Reading) -> Iterator[RawLog]:
+    """Damage to the member is reported here; damage to the archive is its reader's to raise."""
+    broken: list[DamagedError] = []
+
+    def watched() -> Blocks:
+        try:
+            yield from blocks
+        except DamagedError as error:
+            broken.append(error)
+            raise
+
+    try:
+        head, content = peek(decompressed(watched()), HEADER_BYTES)
+        yield from _read_text(head, content, name, source, reading)
+    except DamagedError as error:
+        if broken:
+            raise
+        reading.on_problem(InputError(source, str(error)))
+
+
+def _read_text(
+    head: bytes, blocks: Blocks, path: str, source: str, reading: Reading
+) -> Iterator[RawLog]:
+    member = parse_member(path.replace("\\", "/"))
+    if member is None:
+        _refuse_unless_text(head)
+        origin = Origin(source=source, experiment=reading.experiment)
+        meter = _Meter(blocks)
+        for log in split_logs(meter):
+            meter.size = 0
+            yield RawLog(log, origin)
+    elif not reading.comparisons or member.comparison in reading.comparisons:
+        origin = Origin(
+            source=source,
+            experiment=reading.experiment,
+            crate=member.crate.name,
+            version=member.crate.version,
+            sha=member.crate.sha,
+            toolchain=member.toolchain,
+            comparison=member.comparison,
+        )
+        yield RawLog(read_one_log(blocks), origin)
+
+
+def read_one_log(blocks: Blocks) -> bytes:
+    """All the blocks as one log, cut to the size limit. Raises DamagedError past 2 GiB."""
+    log = HeadAndTail()
+    for block in _Meter(blocks):
+        log.add(block)
+    return log.log()
+
+
+class _Meter:
+    def __init__(self, blocks: Blocks) -> None:
+        self.size = 0
+        self._blocks = blocks
+
+    def __iter__(self) -> Blocks:
+        for block in self._blocks:
+            self.size += len(block)
+            if self.size > MAX_RAW_LOG_BYTES:
+                raise DamagedError(_TOO_LARGE)
+            yield block
+
+
+def _refuse_unless_text(head: bytes) -> None:
+    for magic, name in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise DamagedError(f"a {name} file; unpack it first (gzip, zstd and tar can be read)")
+    sample = head[:1024]
+    text = readable(sample)
+    is_wide = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or (
+        text.isascii() and 0.4 * len(sample) < len(text) < 0.6 * len(sample)
+    )
+    controls = len(_CONTROL.findall(text if is_wide else sample))
+    if b"[INFO] " not in text and (controls * 25 > len(sample) or is_tar(head)):
+        raise DamagedError("a binary file, not a log")
+    if len(head) < HEADER_BYTES and not text.strip():
+        raise DamagedError("it is empty")

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
 from craterlog_store.fields import DEPENDENCY, DETAILS, Kind, kind_of
+from craterlog_store.opensearch.address import without_secrets
 from craterlog_store.opensearch.mapping import DETAIL_PAIRS, TEXT, Names
 
 COLUMNS = ("experiment", "crate", "toolchain", "host", "cause", "evidence")
@@ -31,9 +32,19 @@ def discover_url(
         "_g": {"time": {"from": _instant(start), "to": _instant(end)}},
         "_q": {"filters": (), "query": {"language": "kuery", "query": to_dql(query)}},
     }
-    fragment = "&".join(f"{key}={quote(_rison(value), safe=':,')}" for key, value in state.items())
+    fragment = "&".join(
+        f"{key}={quote(_rison(value), ':,', errors='replace')}" for key, value in state.items()
+    )
+    return _app_url(base_url, "data-explorer/discover", tenant, f"?{fragment}")
+
+
+def dashboard_url(base_url: str, dashboard_id: str, *, tenant: str | None = None) -> str:
+    return _app_url(base_url, "dashboards", tenant, f"/view/{dashboard_id}")
+
+
+def _app_url(base_url: str, app: str, tenant: str | None, fragment: str) -> str:
     in_tenant = f"?security_tenant={quote(tenant, safe='')}" if tenant else ""
-    return f"{base_url.rstrip('/')}/app/data-explorer/discover{in_tenant}#?{fragment}"
+    return f"{without_secrets(base_url).rstrip('/')}/app/{app}{in_tenant}#{fragment}"
 
 
 def to_dql(query: Query) -> str:
@@ -64,12 +75,8 @@ def to_dql(query: Query) -> str:
 
 
 def _grouped(query: Query) -> str:
-    simple = isinstance(query, Phrase | Equals | Prefix | Exists)
-    return (
-        to_dql(query)
-        if simple and getattr(query, "field", "") != DEPENDENCY
-        else f"({to_dql(query)})"
-    )
+    compound = isinstance(query, And | Or | Not | Range) or query.field == DEPENDENCY
+    return f"({to_dql(query)})" if compound else to_dql(query)
 
 
 def _terms(field: str, value: object) -> list[tuple[str, str]]:
@@ -96,8 +103,11 @@ def _quoted(text: str) -> str:
 
 
 def _bare(text: str) -> str:
-    """A wildcard works only outside quotes, where the operators need escaping too."""
-    return re.sub(r'(?i)[\\():<>"*{}]|(?<!\S)(?:and|or|not)(?=\s)', r"\\\g<0>", text)
+    """A wildcard works only outside quotes, where DQL has no way to keep a space in the value.
+
+    So a space becomes a wildcard too, which may match more builds but never fewer.
+    """
+    return re.sub(r"\s+", "*", re.sub(r'[\\():<>"*{}]', r"\\\g<0>", text))
 
 
 def _rison(value: object) -> str:

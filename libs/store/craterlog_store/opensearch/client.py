@@ -11,7 +11,7 @@ from opensearchpy import ConnectionTimeout, TransportError, Urllib3HttpConnectio
 from craterlog_core.errors import CraterlogError, StoreError, UnavailableError
 from craterlog_logtext.display import shorten
 from craterlog_store.opensearch.address import parse_address
-from craterlog_store.opensearch.settings import OpenSearchSettings
+from craterlog_store.opensearch.settings import OpenSearchSettings, root_cause
 
 # For requests whose time grows with the data, such as deleting by query.
 PATIENT_S = 3600
@@ -49,7 +49,9 @@ class Refusal(msgspec.Struct, frozen=True):
             return f"is out of disk and takes no writes until space is freed ({self.reason})"
         answer = f"answered {self.status}" + (f" {self.kind}: {self.reason}" if self.kind else "")
         if self.status == 401:
-            return f"{answer}: check CRATERLOG_OPENSEARCH_USERNAME and its PASSWORD"
+            return (
+                f"{answer}: check CRATERLOG_OPENSEARCH_USERNAME and CRATERLOG_OPENSEARCH_PASSWORD"
+            )
         return answer
 
 
@@ -81,6 +83,7 @@ class Client:
     def __init__(self, url: str, settings: OpenSearchSettings) -> None:
         address = parse_address(url)
         self.name = f"OpenSearch at {address.url}"
+        self._settings = settings
         self._connection = _QuietConnection(
             address.host,
             address.port,
@@ -124,8 +127,9 @@ class Client:
         refusal = Refusal.of(status, _error_in(text))
         if status in expect or refusal.kind in expect:
             return Reply(None, refusal)
-        if status == 400 and "SSL certificate" in text:
-            raise StoreError(f"{self.name} wants a valid client certificate: {_CERTIFICATE_HINT}")
+        # nginx ends the handshake first, and then says so in HTML.
+        if status == 400 and not refusal.kind and "SSL certificate" in text:
+            raise StoreError(f"{self.name} {self._settings.wants_certificate()}")
         raise self.error(refusal)
 
     def create_index(self, name: str, definition: object = None) -> None:
@@ -142,27 +146,11 @@ class Client:
         if isinstance(error, ConnectionTimeout):
             return UnavailableError(f"{self.name} did not answer in time")
         cause = root_cause(error)
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return StoreError(
-                f"{self.name} has a certificate that cannot be verified ({cause.verify_message}):"
-                " check the URL and CRATERLOG_OPENSEARCH_CA_FILE"
-            )
-        # A server that goes away in mid-sentence raises a subclass.
-        if type(cause) is ssl.SSLError:
-            hint = _CERTIFICATE_HINT if "ALERT" in str(cause.reason) else "is it plain http?"
-            return StoreError(f"{self.name} refused TLS ({cause.reason}): {hint}")
+        # A server that goes away in mid-sentence raises another subclass.
+        if type(cause) is ssl.SSLError or isinstance(cause, ssl.SSLCertVerificationError):
+            return StoreError(f"{self.name} {self._settings.tls_problem(cause)}")
         reason = getattr(cause, "strerror", None) or shorten(ascii(cause), _MAX_REASON_CHARS)
         return UnavailableError(f"{self.name} cannot be reached: {reason}")
-
-
-_CERTIFICATE_HINT = "check CRATERLOG_OPENSEARCH_CERT_FILE and its KEY_FILE"
-
-
-def root_cause(error: BaseException) -> BaseException:
-    """The socket's or TLS's own error, from under the HTTP libraries' wrappers."""
-    while not isinstance(error, OSError) and (inner := error.__cause__ or error.__context__):
-        error = inner
-    return error
 
 
 def _error_in(text: str) -> object:

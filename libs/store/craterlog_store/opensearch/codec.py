@@ -32,16 +32,17 @@ class Packed(NamedTuple):
 
 def pack(classified: ClassifiedBuild) -> Packed:
     build, log = classified.build, classified.log
+    pairs = [detail_pair(key, value) for key, value in build.details.items()]
     document = msgspec.structs.asdict(build) | {
         "evidence": "\n".join(line.text for line in build.evidence) if build.evidence else None,
         mapping.EVIDENCE_LINES: build.evidence,
         # OpenSearch reads a dot in a key as nesting, and refuses an empty one.
         "details": {key: value for key, value in build.details.items() if kind_of(DETAILS + key)},
-        mapping.DETAIL_PAIRS: [detail_pair(key, value) for key, value in build.details.items()],
+        mapping.DETAIL_PAIRS: pairs,
         DEPENDENCY: dependency_names(build),
         mapping.TIMESTAMP: build.finished_at or build.received_at,
     }
-    if _oversized([*document.values(), *document[mapping.DETAIL_PAIRS], *build.error_codes]):
+    if _oversized([*document.values(), *pairs, *build.error_codes]):
         document[mapping.OVERSIZED] = build.id
     document = {name: value for name, value in document.items() if value not in (None, (), [], {})}
     document[mapping.CHECKSUM] = zlib.crc32(log, zlib.crc32(to_json(build))) & _CHECKSUM_MASK

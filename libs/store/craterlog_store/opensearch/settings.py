@@ -1,5 +1,6 @@
 """How to reach and sign in to a server. Secrets come from variables, files or the URL."""
 
+import re
 import ssl
 from base64 import b64encode
 from pathlib import Path
@@ -58,6 +59,20 @@ class HttpSettings(BaseSettings):
             raise UsageError(f"{self.variable('key_file')} needs {self.variable('cert_file')}")
         return context
 
+    def tls_problem(self, error: ssl.SSLError) -> str:
+        """What to say of a server with which the handshake failed."""
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return (
+                f"has a certificate that cannot be verified ({error.verify_message}):"
+                f" check the URL and {self.variable('ca_file')}"
+            )
+        if re.search("ALERT.*(CERTIFICATE|UNKNOWN_CA)", str(error.reason)):
+            return self.wants_certificate()
+        return f"refused TLS ({error.reason}): check that it speaks https"
+
+    def wants_certificate(self) -> str:
+        return f"wants a client certificate that it trusts: check {self.variable('cert_file')}"
+
     def _unusable(self, name: str, error: OSError) -> UsageError:
         wanted = "a certificate" if name == "ca_file" else "a certificate with its unencrypted key"
         reason = "not PEM, or no match" if isinstance(error, ssl.SSLError) else error.strerror
@@ -70,3 +85,10 @@ class OpenSearchSettings(HttpSettings):
     model_config = SettingsConfigDict(env_prefix="CRATERLOG_OPENSEARCH_", env_ignore_empty=True)
 
     max_indexes: NonNegativeInt = 200
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """The socket's or TLS's own error, from under an HTTP library's wrappers."""
+    while not isinstance(error, OSError) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return error

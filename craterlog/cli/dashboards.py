@@ -1,0 +1,64 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from craterlog.cli.options import DEFAULT_PREFIX, Prefix, new_app
+from craterlog.cli.output import say
+
+app = new_app(help="Set up search and charts in OpenSearch Dashboards.")
+
+WebUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--web-url",
+        envvar="CRATERLOG_WEB_URL",
+        metavar="URL",
+        help="Where `craterlog serve` is reached. Builds, groups and experiments then link to it.",
+    ),
+]
+
+
+@app.command()
+def export(prefix: Prefix = DEFAULT_PREFIX, web_url: WebUrl = None) -> None:
+    """Print the index pattern, saved searches and dashboards as ndjson."""
+    from craterlog_store.dashboards.objects import saved_objects, to_ndjson
+
+    sys.stdout.write(to_ndjson(saved_objects(prefix, web_url)))
+
+
+@app.command()
+def install(
+    url: Annotated[
+        str,
+        typer.Argument(
+            metavar="URL",
+            envvar="CRATERLOG_DASHBOARDS_URL",
+            help="Dashboards' address, with its base path if it has one.",
+        ),
+    ],
+    tenant: Annotated[
+        str,
+        typer.Option(
+            envvar="CRATERLOG_DASHBOARDS_TENANT",
+            help="global, private or a tenant's name. Without the security plugin it is ignored.",
+        ),
+    ] = "global",
+    prefix: Prefix = DEFAULT_PREFIX,
+    web_url: WebUrl = None,
+) -> None:
+    """Import them into Dashboards, over any earlier copy, and print the dashboards' addresses.
+
+    To sign in, set CRATERLOG_DASHBOARDS_USERNAME, and CRATERLOG_DASHBOARDS_PASSWORD or
+    CRATERLOG_DASHBOARDS_PASSWORD_FILE.
+    """
+    from craterlog_store.dashboards import install as importer
+    from craterlog_store.dashboards.links import dashboard_url
+    from craterlog_store.dashboards.objects import saved_objects
+
+    objects = saved_objects(prefix, web_url)
+    importer.install(url, objects, tenant)
+    say(f"Imported {len(objects)} objects.")
+    for saved in objects:
+        if saved["type"] == "dashboard":
+            print(dashboard_url(url, saved["id"], tenant=tenant))

@@ -1,0 +1,74 @@
+"""Where a message sends its reader: the web pages, Dashboards, or both."""
+
+from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
+
+from craterlog_alert.masking import clean
+from craterlog_alert.measure import LIVE, Finding
+from craterlog_alert.receivers import check_url
+from craterlog_core.errors import UsageError
+from craterlog_core.records import Build
+from craterlog_store.conditions import all_of, where
+from craterlog_store.dashboards.links import discover_url
+from craterlog_store.opening import DEFAULT_PREFIX
+
+MAX_URL_CHARS = 2000
+
+
+def base_url(option: str, url: str | None) -> str | None:
+    """The address for links, without any password, which every reader would otherwise get."""
+    if not url:
+        return None
+    try:
+        check_url(url)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+class Links(Struct, frozen=True):
+    web_url: str | None = None
+    dashboards_url: str | None = None
+    prefix: str = DEFAULT_PREFIX
+    tenant: str | None = None
+
+    def of(self, finding: Finding, example: Build | None) -> dict[str, str]:
+        """By name: `page`, `build` and `dashboards`, as far as their addresses are known."""
+        rule = finding.rule
+        value = None if finding.together else finding.tallies[0].value
+        # A value that would be masked or cut in the text must not leave inside a link either.
+        subject = {rule.per: value} if rule.per and value and clean(str(value)) == value else {}
+        links = {}
+        if self.web_url:
+            links["page"] = self.web_url + _page(finding, subject)
+            if example:
+                links["build"] = f"{self.web_url}/builds/{quote(example.id, safe='')}"
+        if self.dashboards_url:
+            length = rule.lookback if rule.kind == "silence" else rule.window
+            start = finding.moment - length
+            if example and example.finished_at:  # Discover goes by this time, which may be older
+                start = min(start, example.finished_at - length)
+            links["dashboards"] = discover_url(
+                self.dashboards_url,
+                all_of(LIVE, rule.query, rule.of, where(**subject)),
+                start,
+                finding.moment + rule.window,
+                prefix=self.prefix,
+                tenant=self.tenant,
+            )
+        return {name: url for name, url in links.items() if len(url) <= MAX_URL_CHARS}
+
+
+def _page(finding: Finding, subject: dict[str, str]) -> str:
+    rule = finding.rule
+    if "fingerprint" in subject:
+        return f"/groups/{quote(subject['fingerprint'], safe='')}"
+    if rule.kind == "silence" or (rule.per == "host" and finding.together):
+        return "/fleet"
+    terms = ["live:true", f"({rule.query_text})"]
+    for field, value in subject.items():
+        escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+        terms.append(f'{field}:"{escaped}"')
+    return f"/search?q={quote(' '.join(terms), safe='')}"

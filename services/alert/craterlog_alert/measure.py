@@ -1,0 +1,155 @@
+"""Asks the store whether a rule holds at some moment, and for which values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from craterlog_alert.records import short_hash
+from craterlog_alert.rules import Rule
+from craterlog_store.conditions import EVERYTHING, Equals, Query, Range, all_of, any_of, where
+from craterlog_store.interface import Store
+
+Value = str | bool | None
+LIVE = Equals("live", True)
+
+_VALUES_PER_QUERY = 100
+_MAX_REMEMBERED = 50_000
+_INSTANT = timedelta(milliseconds=1)
+
+
+class Tally(Struct, frozen=True):
+    """The matching builds of one value in one window."""
+
+    value: Value
+    fingerprints: Counter[str | None]
+    total: int | None = None
+
+    @property
+    def builds(self) -> int:
+        return self.fingerprints.total()
+
+
+class Finding(Struct, frozen=True):
+    """Grounds for one incident: a value that meets the rule, or several taken together."""
+
+    rule: Rule
+    moment: datetime
+    tallies: tuple[Tally, ...]
+    together: bool = False
+
+    @property
+    def key(self) -> str:
+        return key_of(self.rule, *(() if self.together else (self.tallies[0].value,)))
+
+
+def key_of(rule: Rule, *value: Value) -> str:
+    """What successive incidents of one subject share. Without a value: of values together."""
+    return short_hash(rule.name, rule.kind, rule.per, *value)
+
+
+def window_ending(moment: datetime, length: timedelta) -> Range:
+    return Range("received_at", moment - length + _INSTANT, moment)
+
+
+class Meter:
+    """Counts live builds, or with `imported` all builds, leaving out the quiet groups."""
+
+    def __init__(
+        self, store: Store, is_quiet: Callable[[str], bool], *, imported: bool = False
+    ) -> None:
+        self.store = store
+        self.scope: Query = EVERYTHING if imported else LIVE
+        self._is_quiet = is_quiet
+        self._seen_before: dict[tuple[str, Value], datetime] = {}
+        self._lookbacks: dict[str, tuple[datetime, list[Tally]]] = {}
+
+    def matching(self, rule: Rule, times: Range) -> Query:
+        return all_of(self.scope, times, rule.query, rule.of)
+
+    def findings(self, rule: Rule, moment: datetime, open_keys: Collection[str]) -> list[Finding]:
+        """The largest first. An open incident holds down to half of the rule's thresholds."""
+        if rule.kind == "silence":
+            tallies = self._gone_quiet(rule, moment)
+        elif rule.kind == "new":
+            tallies = self._first_seen(rule, moment)
+        else:
+            tallies = self._over_threshold(rule, moment, open_keys)
+        tallies.sort(key=lambda tally: (-tally.builds, str(tally.value)))
+        if rule.min_values is None:
+            return [Finding(rule, moment, (tally,)) for tally in tallies]
+        enough = len(tallies) >= rule.min_values
+        return [Finding(rule, moment, tuple(tallies), together=True)] if enough else []
+
+    def tallies(self, rule: Rule, times: Range) -> list[Tally]:
+        # Quiet groups are taken out here and not in the query, which thousands would overflow.
+        fields = list(dict.fromkeys([rule.per or "fingerprint", "fingerprint"]))
+        counts: defaultdict[Value, Counter[str | None]] = defaultdict(Counter)
+        keep_all = rule.include_marked or rule.kind == "silence"
+        for values, builds in self.store.count_by(self.matching(rule, times), fields):
+            value, fingerprint = values[0] if rule.per else None, values[-1]
+            if value is None and rule.per and not rule.splits_total:
+                continue
+            if keep_all or fingerprint is None or not self._is_quiet(fingerprint):
+                counts[value][fingerprint] += builds
+        return [Tally(value, fingerprints) for value, fingerprints in counts.items()]
+
+    def totals(self, rule: Rule, times: Range) -> int | dict[Value, int]:
+        """The builds that a share is of: one number, or one for each value."""
+        builds = all_of(self.scope, times, rule.of)
+        if rule.per and rule.splits_total:
+            return {values[0]: n for values, n in self.store.count_by(builds, [rule.per])}
+        return self.store.count(builds)
+
+    def _over_threshold(
+        self, rule: Rule, moment: datetime, open_keys: Collection[str]
+    ) -> list[Tally]:
+        def leeway(tally: Tally) -> float:
+            key = key_of(rule) if rule.min_values else key_of(rule, tally.value)
+            return 0.5 if key in open_keys else 1
+
+        times = window_ending(moment, rule.window)
+        enough = [t for t in self.tallies(rule, times) if t.builds >= rule.min_builds * leeway(t)]
+        if rule.share is None or not enough:
+            return enough
+        totals = self.totals(rule, times)
+        over = []
+        for tally in enough:
+            total = totals if isinstance(totals, int) else totals.get(tally.value, 0)
+            if total and tally.builds / total > rule.share * leeway(tally):
+                over.append(Tally(tally.value, tally.fingerprints, total))
+        return over
+
+    def _first_seen(self, rule: Rule, moment: datetime) -> list[Tally]:
+        assert rule.per
+        start = moment - rule.window
+
+        def seen(value: Value) -> bool:
+            return self._seen_before.get((rule.name, value), moment) <= start
+
+        if len(self._seen_before) > _MAX_REMEMBERED:
+            self._seen_before.clear()
+        tallies = self.tallies(rule, window_ending(moment, rule.window))
+        tallies = [t for t in tallies if t.builds >= rule.min_builds and t.value is not None]
+        earlier: Query = Range("received_at", high=start)
+        if self.scope is LIVE:  # an imported run is the past, whenever it was imported
+            earlier = any_of(earlier, where(live=False))
+        unknown = [tally.value for tally in tallies if not seen(tally.value)]
+        for first in range(0, len(unknown), _VALUES_PER_QUERY):
+            batch = unknown[first : first + _VALUES_PER_QUERY]
+            query = all_of(any_of(*(where(**{rule.per: v}) for v in batch)), earlier, rule.query)
+            for values, _ in self.store.count_by(query, [rule.per]):
+                self._seen_before[rule.name, values[0]] = start
+        return [tally for tally in tallies if not seen(tally.value)]
+
+    def _gone_quiet(self, rule: Rule, moment: datetime) -> list[Tally]:
+        active = {tally.value for tally in self.tallies(rule, window_ending(moment, rule.window))}
+        if active and rule.per is None:
+            return []
+        # The look back is long, and whatever it has missed for half a window is still active.
+        counted_at, earlier = self._lookbacks.get(rule.name, (None, []))
+        if counted_at is None or moment - counted_at >= rule.window / 2:
+            earlier = self.tallies(rule, window_ending(moment, rule.lookback))
+            self._lookbacks[rule.name] = moment, earlier
+        return [t for t in earlier if t.builds >= rule.min_builds and t.value not in active]

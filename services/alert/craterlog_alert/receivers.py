@@ -1,0 +1,112 @@
+"""Where messages go. A receiver's URL is a secret: no error, log line or record repeats it."""
+
+import base64
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from craterlog_alert.durations import parse_duration
+from craterlog_alert.rules import reason_of
+
+Format = Literal["json", "slack", "alertmanager"]
+FORMATS: tuple[Format, ...] = get_args(Format)
+ALERTMANAGER_PATH = "/api/v2/alerts"
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,99}")
+
+
+class _Table(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A `[[receiver]]` as it is written."""
+
+    name: str
+    format: str | None = None
+    url: str | None = None
+    url_env: str | None = None
+    secret: str | None = None
+    secret_env: str | None = None
+    timeout: str = "15s"
+
+
+class Receiver(Struct, frozen=True, kw_only=True):
+    name: str
+    format: Format
+    url: str
+    keys: tuple[bytes, ...] = ()
+    """Signing keys: several while one replaces another."""
+    timeout_s: float = 15
+
+    def __repr__(self) -> str:
+        return f"Receiver({self.name!r})"
+
+
+def read_receiver(written: dict[str, Any], variables: Mapping[str, str]) -> Receiver:
+    """Checks one `[[receiver]]` table. Raises ValueError with the reason."""
+    try:
+        table = msgspec.convert(written, _Table)
+    except msgspec.ValidationError as error:
+        raise ValueError(reason_of(error)) from None
+    url = _given("url", table.url, table.url_env, variables)
+    if url is None:
+        raise ValueError("it needs `url` or `url_env`")
+    check_url(url)
+    chosen = next((name for name in FORMATS if name == (table.format or _format_of(url))), None)
+    if chosen is None:
+        raise ValueError(f"the format must be one of {', '.join(FORMATS)}")
+    if chosen == "alertmanager":
+        parts = urlsplit(url)
+        path = parts.path.rstrip("/").removesuffix(ALERTMANAGER_PATH) + ALERTMANAGER_PATH
+        url = parts._replace(path=path).geturl()
+    secrets = _given("secret", table.secret, table.secret_env, variables) or ""
+    return Receiver(
+        name=table.name,
+        format=chosen,
+        url=url,
+        keys=tuple(map(_signing_key, secrets.split())),
+        timeout_s=parse_duration(table.timeout).total_seconds(),
+    )
+
+
+def check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or " " in url or not url.isprintable():
+        raise ValueError("the URL must look like https://HOST/PATH")
+
+
+def _format_of(url: str) -> Format:
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/")
+    if parts.hostname == "hooks.slack.com" or path.endswith("/external/slack_incoming"):
+        return "slack"
+    return "alertmanager" if path.endswith(ALERTMANAGER_PATH) else "json"
+
+
+def _given(
+    key: str, value: str | None, variable: str | None, variables: Mapping[str, str]
+) -> str | None:
+    if variable is None:
+        return value and value.strip()
+    if value is not None:
+        raise ValueError(f"give `{key}` or `{key}_env`, not both")
+    if not _VARIABLE.fullmatch(variable):  # probably the secret itself, so do not repeat it
+        raise ValueError(f"`{key}_env` must name an environment variable, in capitals")
+    if not (found := variables.get(variable, "").strip()):
+        raise ValueError(f"the variable {variable} is not set")
+    return found
+
+
+def _signing_key(secret: str) -> bytes:
+    encoded = secret.removeprefix("whsec_").rstrip("=")
+    try:
+        key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if not 24 <= len(key) <= 64:
+        raise ValueError("the secret must be whsec_ and the base64 of 24 to 64 random bytes")
+    return key

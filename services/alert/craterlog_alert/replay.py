@@ -1,0 +1,114 @@
+"""Runs rules over stored builds, as the service would have, and writes nothing."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import count
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from craterlog_alert.config import Config
+from craterlog_alert.measure import LIVE
+from craterlog_alert.records import Incident
+from craterlog_alert.rules import Rule
+from craterlog_alert.state import AlertState
+from craterlog_alert.watcher import Watcher
+from craterlog_store.conditions import EVERYTHING, Query, Range, all_of
+from craterlog_store.interface import Document, Documents, Store
+
+_STEPS_PER_WINDOW = 10
+_FINEST_STEP = timedelta(seconds=1)
+
+
+class MemoryDocuments(Documents):
+    def __init__(self) -> None:
+        self._kinds: dict[str, dict[str, Document]] = {}
+        self._versions = count()
+
+    def get(self, kind: str, key: str) -> Document | None:
+        return self._kinds.get(kind, {}).get(key)
+
+    def scan(self, kind: str) -> Iterator[Document]:
+        return iter(sorted(self._kinds.get(kind, {}).values()))
+
+    def put(self, kind: str, key: str, value: Any) -> None:
+        self._kinds.setdefault(kind, {})[key] = Document(key, value, str(next(self._versions)))
+
+    def swap(self, kind: str, key: str, value: Any, version: str | None) -> str | None:
+        current = self.get(kind, key)
+        if version != (current and current.version):
+            return None
+        self.put(kind, key, value)
+        return self._kinds[kind][key].version
+
+    def delete(self, kind: str, key: str, version: str | None = None) -> bool:
+        current = self.get(kind, key)
+        if current is None or version not in (None, current.version):
+            return False
+        del self._kinds[kind][key]
+        return True
+
+
+class Replay(NamedTuple):
+    start: datetime
+    end: datetime
+    builds: int
+    incidents: list[Incident]
+    """In order of time, each as it stood when it fired, or if it never did, at its end."""
+
+
+def replay(
+    store: Store, rules: Sequence[Rule], length: timedelta, now: datetime, *, imported: bool = False
+) -> Replay | None:
+    """Covers `length` up to the latest build, then lets incidents end. None without builds."""
+    scope = EVERYTHING if imported else LIVE
+    latest = store.search(all_of(scope, Range("received_at", high=now)), 1)
+    if not latest or not rules:
+        return None
+    end = latest[0].received_at
+    start = end - length
+    step = max(min(rule.window for rule in rules) / _STEPS_PER_WINDOW, _FINEST_STEP)
+    reach = max(rule.window for rule in rules) + step
+    stop = min(end + reach + max(rule.resolve_after for rule in rules) + 2 * step, now)
+
+    state = AlertState(MemoryDocuments())
+    moment = start
+    config = Config(tuple(replace(rule, receivers=("replay",)) for rule in rules), ())
+    watcher = Watcher(store, state, config, lambda: moment, imported=imported)
+    while True:
+        watcher.check()
+        idle = all(case.incident.resolved_at for case in state.cases.values())
+        if moment >= stop:
+            break
+        moment += step
+        if idle and not _any_between(store, scope, moment - reach, moment):
+            moment = _next_arrival(store, scope, moment, end, step) or stop
+        moment = min(moment, stop)
+
+    as_fired = {
+        delivery.message.incident.id: delivery.message.incident.situation
+        for delivery in state.outbox.values()
+        if delivery.message.type == "alert.fired"
+    }
+    incidents = [replace(i, situation=as_fired.get(i.id, i.situation)) for i in state.incidents()]
+    builds = store.count(all_of(scope, Range("received_at", start, end)))
+    return Replay(start, end, builds, sorted(incidents, key=lambda i: (i.opened_at, i.rule)))
+
+
+def _any_between(store: Store, scope: Query, low: datetime, high: datetime) -> bool:
+    return bool(store.search(all_of(scope, Range("received_at", low, high)), 1))
+
+
+def _next_arrival(
+    store: Store, scope: Query, low: datetime, high: datetime, step: timedelta
+) -> datetime | None:
+    """A moment at or just after the first build between the two, found by halving."""
+    if low > high or not _any_between(store, scope, low, high):
+        return None
+    while high - low > step:
+        middle = low + timedelta(milliseconds=(high - low) // timedelta(milliseconds=2))
+        if _any_between(store, scope, low, middle):
+            high = middle
+        else:
+            low = middle
+    return high

@@ -5,6 +5,7 @@ started, a container, a process of our own.
 """
 
 import os
+import socket
 import uuid
 from contextlib import closing, contextmanager
 
@@ -79,6 +80,14 @@ def prefix(request):
         delete_topics(request.getfixturevalue("kafka"), name)
     if "opensearch" in request.fixturenames:
         delete_indexes(request.getfixturevalue("opensearch"), name)
+
+
+@pytest.fixture
+def closed_port():
+    """An address of ours that refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 def new_prefix():

@@ -73,7 +73,7 @@ class Producer:
         """Abandons whatever was not flushed."""
         # The client's close() flushes first, and if that times out it leaves its thread running.
         self._client._sender.force_close()
-        self._client._accumulator.abort_incomplete_batches()
+        self._client._sender.join(1)
         with suppress(errors.KafkaError):
             self._client.close(timeout=1)
 

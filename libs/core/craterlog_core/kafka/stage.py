@@ -30,3 +30,6 @@ class Stage(ABC):
     def checkpoint(self, partition: Partition, next_offset: int) -> Checkpoint:
         """What to commit, once the output of every record before `next_offset` is safe."""
         return Checkpoint(next_offset, next_offset)
+
+    def close(self) -> None:  # noqa: B027
+        """Lets go of whatever the stage opened."""

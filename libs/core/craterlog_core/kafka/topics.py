@@ -8,8 +8,6 @@ from craterlog_core.errors import UnavailableError, UsageError
 from craterlog_core.kafka.cluster import Cluster
 from craterlog_core.kafka.messages import MAX_BATCH_BYTES
 
-DEFAULT_PARTITIONS = 6
-DEFAULT_RETENTION_DAYS = 7
 DEAD_LETTER_RETENTION_DAYS = 30
 _DAY_MS = 24 * 60 * 60 * 1000
 
@@ -17,9 +15,9 @@ _DAY_MS = 24 * 60 * 60 * 1000
 def create_topics(
     cluster: Cluster,
     *,
-    partitions: int = DEFAULT_PARTITIONS,
+    partitions: int = 6,
     replicas: int | None = None,
-    retention_days: int = DEFAULT_RETENTION_DAYS,
+    retention_days: int = 7,
 ) -> list[str]:
     """Creates the missing topics and names them. Those that exist stay as they are.
 

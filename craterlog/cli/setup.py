@@ -1,0 +1,70 @@
+"""`craterlog setup`"""
+
+from typing import Annotated
+
+import typer
+
+from craterlog.cli.options import (
+    DEFAULT_PREFIX,
+    DEFAULT_STORE,
+    Kafka,
+    Prefix,
+    StoreLocation,
+    new_app,
+)
+from craterlog.cli.output import say
+from craterlog_store.opening import is_url, open_store
+
+app = new_app()
+
+
+@app.command()
+def setup(
+    kafka: Kafka = None,
+    store: StoreLocation = DEFAULT_STORE,
+    prefix: Prefix = DEFAULT_PREFIX,
+    partitions: Annotated[
+        int,
+        typer.Option(
+            envvar="CRATERLOG_PARTITIONS",
+            min=1,
+            max=1000,
+            help="Partitions of each new topic: the most replicas that a service can use.",
+        ),
+    ] = 6,
+    replication_factor: Annotated[
+        int | None,
+        typer.Option(
+            envvar="CRATERLOG_REPLICATION_FACTOR",
+            min=1,
+            help="Copies of each new topic.",
+            show_default="3, or one for each broker",
+        ),
+    ] = None,
+    retention_days: Annotated[
+        int,
+        typer.Option(
+            envvar="CRATERLOG_RETENTION_DAYS",
+            min=1,
+            max=36500,
+            help="How long new topics keep records. It must outlast your longest outage.",
+        ),
+    ] = 7,
+) -> None:
+    """Create the topics and index templates. Safe to repeat: existing topics are not changed."""
+    if kafka:
+        from craterlog_core.kafka.cluster import Cluster
+        from craterlog_core.kafka.topics import create_topics
+
+        cluster = Cluster(kafka, prefix)
+        created = create_topics(
+            cluster,
+            partitions=partitions,
+            replicas=replication_factor,
+            retention_days=retention_days,
+        )
+        for topic in cluster.topics:
+            say(f"Topic {topic}: {'created' if topic in created else 'already there'}")
+    open_store(store, prefix, create=True).close()
+    # A URL may hold a password.
+    say("Index templates: ready" if is_url(store) else f"Store {store}: ready")

@@ -1,0 +1,36 @@
+from functools import partial
+
+import pytest
+
+from craterlog_core.avro import encode
+from craterlog_core.errors import UnavailableError
+from craterlog_core.kafka.cluster import Cluster
+from craterlog_core.kafka.messages import Partition, Record
+from craterlog_index.service import IndexStage
+from craterlog_store.opening import open_store
+from craterlog_store.query import parse
+from tests.support.logs import make_classified
+
+TOPICS = Cluster("unused:1", "team").topics
+
+
+def records(*builds):
+    return [
+        Record(Partition(TOPICS.classified, 0), n, 0, None, encode(b)) for n, b in enumerate(builds)
+    ]
+
+
+def test_a_build_that_the_store_rejects_is_set_aside_and_the_rest_are_stored(opensearch, prefix):
+    good, bad = make_classified("pebble"), make_classified("grit", id="x" * 600)
+    with open_store(opensearch, prefix, create=True) as store:
+        (letter,) = IndexStage(TOPICS, lambda: store).process(records(bad, good))
+        store.refresh()
+        assert list(store.scan(parse("*"))) == [good]
+    assert (letter.topic, letter.value) == (TOPICS.dead_letters, encode(bad))
+    assert dict(letter.headers)["craterlog-reason"] == b"an id takes 1 to 512 bytes"
+
+
+def test_a_store_that_is_down_is_no_reason_for_a_dead_letter(closed_port):
+    stage = IndexStage(TOPICS, partial(open_store, f"http://{closed_port}", create=True))
+    with pytest.raises(UnavailableError):
+        stage.process(records(make_classified()))

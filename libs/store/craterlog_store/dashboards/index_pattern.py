@@ -11,7 +11,6 @@ HIDDEN = (
     mapping.LOG,
     mapping.EVIDENCE_LINES,
     mapping.DETAIL_PAIRS,
-    mapping.OVERSIZED,
     mapping.CHECKSUM,
     "commands",
     "downloaded",
@@ -62,7 +61,7 @@ def _searchable(properties: dict[str, Any], parent: str) -> Iterator[dict[str, A
     for short_name, mapped in sorted(properties.items()):
         name, kind = parent + short_name, mapped.get("type")
         yield from _searchable(mapped.get("properties", {}), f"{name}.")
-        if kind in _TYPES and mapped.get("index", True):
+        if kind in _TYPES:
             yield _field(name, kind, _TYPES[kind], doc_values=kind != "text")
         for variant in _searchable(mapped.get("fields", {}), f"{name}."):
             yield variant | {"subType": {"multi": {"parent": name}}}

@@ -18,8 +18,6 @@ from craterlog_store.opensearch import mapping
 from craterlog_store.opensearch.client import to_json
 
 BUILD_SOURCE = {"excludes": [mapping.LOG]}
-# Small enough for the sum over 30 million builds to be exact in a double.
-_CHECKSUM_MASK = 2**28 - 1
 
 
 class Packed(NamedTuple):
@@ -32,29 +30,33 @@ class Packed(NamedTuple):
 
 def pack(classified: ClassifiedBuild) -> Packed:
     build, log = classified.build, classified.log
-    pairs = [detail_pair(key, value) for key, value in build.details.items()]
-    document = msgspec.structs.asdict(build) | {
+    try:
+        encoded = msgspec.json.encode(build)
+    except UnicodeEncodeError:
+        encoded = to_json(build)
+        build = msgspec.json.decode(encoded, type=Build)
+    fields = msgspec.structs.asdict(build)
+    document = fields | {
         "evidence": "\n".join(line.text for line in build.evidence) if build.evidence else None,
         mapping.EVIDENCE_LINES: build.evidence,
         # OpenSearch reads a dot in a key as nesting, and refuses an empty one.
         "details": {key: value for key, value in build.details.items() if kind_of(DETAILS + key)},
-        mapping.DETAIL_PAIRS: pairs,
+        mapping.DETAIL_PAIRS: [detail_pair(key, value) for key, value in build.details.items()],
         DEPENDENCY: dependency_names(build),
         mapping.TIMESTAMP: build.finished_at or build.received_at,
+        mapping.ROW: msgspec.msgpack.encode([fields[name] for name in mapping.ROW_FIELDS]),
+        mapping.CHECKSUM: zlib.crc32(log, zlib.crc32(encoded)) % mapping.CHECKSUMS,
+        mapping.LOG: zstandard.compress(log),
+        mapping.TEXT: distinct_lines(log).decode(errors="replace"),
     }
-    if _oversized([*document.values(), *pairs, *build.error_codes]):
-        document[mapping.OVERSIZED] = build.id
-    document = {name: value for name, value in document.items() if value not in (None, (), [], {})}
-    document[mapping.CHECKSUM] = zlib.crc32(log, zlib.crc32(to_json(build))) & _CHECKSUM_MASK
-    document[mapping.LOG] = zstandard.compress(log)
-    document[mapping.TEXT] = distinct_lines(log).decode(errors="replace")
-    return Packed(build.id, _experiment_in_id(build), precedence(build), to_json(document))
+    known = {name: value for name, value in document.items() if value not in (None, (), [], {})}
+    return Packed(build.id, _experiment_in_id(build), precedence(build), to_json(known))
 
 
 def unpack_build(source: dict[str, Any]) -> Build:
     fields = source | {
         "evidence": source.get(mapping.EVIDENCE_LINES, ()),
-        "details": details_of(source.get(mapping.DETAIL_PAIRS, ())),
+        "details": _details_of(source.get(mapping.DETAIL_PAIRS, ())),
     }
     try:
         return msgspec.convert(fields, Build)
@@ -73,19 +75,12 @@ def detail_pair(key: str, value: str) -> str:
     return f"{quote(key, errors='replace')}={value}"
 
 
-def details_of(pairs: Iterable[str]) -> dict[str, str]:
+def _details_of(pairs: Iterable[str]) -> dict[str, str]:
     return {unquote(key): value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
 def dependency_names(build: Build) -> tuple[str, ...]:
     return tuple(sorted({item.partition("@")[0] for item in build.downloaded + build.compiled}))
-
-
-def _oversized(values: list[Any]) -> bool:
-    # OpenSearch counts UTF-16 units, of which a character has up to two.
-    return any(
-        type(value) is str and 2 * len(value) > mapping.MAX_KEYWORD_CHARS for value in values
-    )
 
 
 def _experiment_in_id(build: Build) -> str | None:

@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import Any
 
 from craterlog_core.errors import UsageError
-from craterlog_store.fields import DEPENDENCY, FIELDS, Kind
+from craterlog_store.fields import FIELDS, Kind
 
 FORMAT = 1
 
@@ -15,8 +15,18 @@ TEXT = "text"  # the log's distinct lines; indexed but not kept
 LOG = "log"  # the exact bytes, in zstd
 EVIDENCE_LINES = "evidence_lines"  # `evidence` itself is plain text, to read well as a column
 DETAIL_PAIRS = "detail_pairs"  # KEY=VALUE, so that any key can be searched with no field of its own
-OVERSIZED = "oversized"  # the id again, if a value is too long to be indexed
+ROW = "row"  # the values of ROW_FIELDS in MessagePack, to read whole runs quickly
 CHECKSUM = "checksum"  # summed, it tells whether anything changed
+
+# Few enough for the sum over 30 million builds to be exact in a double.
+CHECKSUMS = 2**28
+ROW_FIELDS = (
+    "crate_id", "id", "experiment", "crate", "version", "sha", "toolchain", "side", "mode", "host",
+    "worker", "live", "finished_at", "duration_s", "received_at", "crater_result", "comparison",
+    "complete", "truncated", "attempts", "log_bytes", "memory_limit_bytes", "outcome", "cause",
+    "blame", "spurious", "phase", "culprit", "culprit_version", "error_codes", "fingerprint",
+    "title", "rule", "details", "rules_version",
+)  # fmt: skip
 
 # The details that are fields of their own as well, which a chart needs.
 CHARTED_DETAILS = ("filesystem",)
@@ -39,20 +49,19 @@ BUILD_MAPPINGS: dict[str, Any] = {
     "_meta": _META,
     "dynamic": "strict",
     # With no text to fetch, highlighting can neither fail on a long log nor send it whole.
-    "_source": {"excludes": [TEXT]},
+    "_source": {"excludes": [TEXT, ROW]},
     "properties": {name: _TYPES[kind] for name, kind in FIELDS.items()}
     | {
         "duration_s": {"type": "double"},
         "evidence": _WORDS,
         "details": {"dynamic": "false", "properties": dict.fromkeys(CHARTED_DETAILS, _KEYWORD)},
-        DEPENDENCY: _KEYWORD,
         TIMESTAMP: {"type": "date"},
         TEXT: _WORDS,
         LOG: {"type": "binary"},
         EVIDENCE_LINES: {"type": "object", "enabled": False},
         DETAIL_PAIRS: _KEYWORD,
-        OVERSIZED: {"type": "keyword", "index": False},
-        CHECKSUM: {"type": "integer", "index": False},
+        ROW: {"type": "binary", "doc_values": True},
+        CHECKSUM: {"type": "integer"},
     },
 }
 _ONE_SHARD = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}

@@ -8,11 +8,12 @@ from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_core.settings import load
 from craterlog_store.conditions import Equals, Query
 from craterlog_store.interface import Bucket, Rejection, Store
-from craterlog_store.opensearch import bulk, codec, columns, mapping
+from craterlog_store.opensearch import bulk, codec, counts, mapping
 from craterlog_store.opensearch.client import PATIENT_S, Client
 from craterlog_store.opensearch.documents import OpenSearchDocuments
 from craterlog_store.opensearch.indexes import Indexes
 from craterlog_store.opensearch.reading import MAX_PAGE, Hit, Reader
+from craterlog_store.opensearch.rows import read_rows
 from craterlog_store.opensearch.settings import OpenSearchSettings
 from craterlog_store.opensearch.translate import to_dsl
 
@@ -95,12 +96,12 @@ class OpenSearchStore(Store):
                     yield ClassifiedBuild(codec.unpack_build(source), codec.unpack_log(source))
 
     def rows(self, query: Query, fields: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-        return columns.rows(self._builds, to_dsl(query), fields, self.get)
+        return read_rows(self._builds, to_dsl(query), fields)
 
     def count_by(
         self, query: Query, fields: Sequence[str], limit: int | None = None
     ) -> list[Bucket]:
-        return columns.count_by(self._builds, to_dsl(query), fields, limit)
+        return counts.count_by(self._builds, to_dsl(query), fields, limit)
 
     def delete(self, query: Query) -> int:
         self.refresh()

@@ -99,7 +99,7 @@ def _facts(incident: Incident) -> Iterable[str]:
     if situation.hosts and situation.hosts != (incident.value,):
         yield f"Hosts: {_codes(situation.hosts)}"
     if situation.failure:
-        yield f"Commonest failure: {_code(situation.failure, 250)}"
+        yield f"Failure: {_code(situation.failure, 250)}"
     facts = {"experiment": situation.experiment, "cause": situation.cause, **situation.details}
     if named := [f"{key} {_code(value, 100)}" for key, value in facts.items() if value]:
         yield ", ".join(named)

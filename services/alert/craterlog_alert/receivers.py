@@ -15,6 +15,7 @@ from craterlog_alert.rules import reason_of
 Format = Literal["json", "slack", "alertmanager"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 ALERTMANAGER_PATH = "/api/v2/alerts"
+MAX_TIMEOUT_S = 60
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,99}")
 
 
@@ -60,12 +61,15 @@ def read_receiver(written: dict[str, Any], variables: Mapping[str, str]) -> Rece
         path = parts.path.rstrip("/").removesuffix(ALERTMANAGER_PATH) + ALERTMANAGER_PATH
         url = parts._replace(path=path).geturl()
     secrets = _given("secret", table.secret, table.secret_env, variables) or ""
+    timeout_s = parse_duration(table.timeout).total_seconds()
+    if timeout_s > MAX_TIMEOUT_S:
+        raise ValueError(f"`timeout` may be {MAX_TIMEOUT_S}s at most")
     return Receiver(
         name=table.name,
         format=chosen,
         url=url,
         keys=tuple(map(_signing_key, secrets.split())),
-        timeout_s=parse_duration(table.timeout).total_seconds(),
+        timeout_s=timeout_s,
     )
 
 

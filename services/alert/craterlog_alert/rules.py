@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
@@ -103,6 +103,8 @@ class Rule(Struct, frozen=True, kw_only=True):
 
 def read_rule(written: dict[str, Any]) -> Rule:
     """Checks one `[[rule]]` table. Raises ValueError with the reason."""
+    if written.get("kind") not in get_args(RuleKind):
+        raise ValueError(f"`kind` must be one of {', '.join(get_args(RuleKind))}")
     try:
         table = msgspec.convert(written, _Table)
     except msgspec.ValidationError as error:
@@ -158,7 +160,6 @@ def reason_of(error: msgspec.ValidationError) -> str:
         str(error)
         .replace("Object contains unknown field", "unknown key")
         .replace("Object missing required field", "missing key")
-        .replace("Invalid enum value", "unknown value")
         .replace("Expected", "expected")
         .replace(" | null", "")
         .replace("- at `$.", "for `")

@@ -1,0 +1,147 @@
+"""A webhook receiver on loopback, a clock that tests move, and live builds to alert on."""
+
+import base64
+import itertools
+import json
+import threading
+import time
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+from craterlog_alert.config import load_config, webhook_receivers
+from craterlog_alert.state import AlertState
+from craterlog_alert.watcher import Watcher
+from tests.support.logs import NOON, make_classified
+
+SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
+SECRET_PATH = "/hook/s3cr3t-path"
+_crates = (f"crate-{number}" for number in itertools.count())
+
+
+class Request(NamedTuple):
+    path: str
+    headers: dict
+    body: bytes
+    at_s: float
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+class Hook:
+    """Answers with each of `answers` in turn, then with 200.
+
+    An answer is a status, a status and headers, "hang" or "trickle".
+    """
+
+    def __init__(self, *answers, port=0):
+        self.answers = list(answers)
+        self.requests = []
+        self._closing = closing = threading.Event()
+        hook = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["content-length"]))
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                answer = hook.answers.pop(0) if hook.answers else 200
+                hook.requests.append(Request(self.path, headers, body, time.monotonic()))
+                if answer == "hang":
+                    closing.wait()
+                elif answer == "trickle":
+                    self.wfile.write(b"HTTP/1.1 200 OK\r\nx-slow: ")
+                    while not closing.wait(0.05):
+                        self.wfile.write(b"x")
+                else:
+                    status, extra = answer if isinstance(answer, tuple) else (answer, {})
+                    self.send_response(status, f"Answer to {self.path}")
+                    for name, value in extra.items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(f"Answer to {self.path}".encode())
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+        self._server.handle_error = lambda *_: None  # a client that gave up
+        self.url = f"http://127.0.0.1:{self._server.server_port}{SECRET_PATH}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def types(self):
+        return [request.json["type"] for request in list(self.requests)]
+
+
+class Clock:
+    def __init__(self, now=NOON):
+        self.now = now
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, **length):
+        self.now += timedelta(**length)
+
+
+def put_builds(store, count, cause=None, *, at, host="agent-1", live=True, **fields):
+    builds = [
+        make_classified(next(_crates), cause, received_at=at, host=host, live=live, **fields)
+        for _ in range(count)
+    ]
+    assert store.put(builds) == []
+    store.refresh()
+    return [classified.build for classified in builds]
+
+
+class Scene:
+    """A store that is watched under a moved clock. Nothing is sent: messages stay in the outbox."""
+
+    def __init__(self, store, folder, rules="", links=None, now=NOON):
+        self.store, self.links = store, links
+        self.clock = Clock(now)
+        self.state = AlertState(store.documents)
+        self._path = folder / "alerts.toml"
+        self.restart(rules)
+        self.watcher.round()
+
+    def restart(self, rules=None):
+        if rules is not None:
+            self._path.write_text(rules)
+        self.config = load_config(self._path, {}, webhook_receivers(["http://127.0.0.1:9/"]))
+        self.watcher = self.replica()
+
+    def replica(self, state=None):
+        return Watcher(self.store, state or self.state, self.config, self.clock, links=self.links)
+
+    def add(self, count, cause=None, *, minutes_ago=0, **fields):
+        at = self.clock.now - timedelta(minutes=minutes_ago)
+        return put_builds(self.store, count, cause, at=at, **fields)
+
+    def run(self, minutes=1, each=None):
+        """A round each minute, with `each` called before it."""
+        for _ in range(minutes):
+            if each:
+                each()
+            self.clock.advance(minutes=1)
+            self.watcher.round()
+
+    def messages(self):
+        by_id = {delivery.message.id: delivery.message for delivery in self.state.deliveries()}
+        return sorted(by_id.values(), key=lambda m: (m.created_at, m.incident.value or ""))
+
+    def said(self):
+        """Each message so far, as "TYPE RULE [VALUE]"."""
+        return [
+            f"{m.type.removeprefix('alert.')} {m.incident.rule} {m.incident.value or ''}".strip()
+            for m in self.messages()
+        ]

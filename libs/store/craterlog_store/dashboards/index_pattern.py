@@ -20,6 +20,7 @@ HIDDEN = (
 _TYPES = {
     "keyword": "string",
     "text": "string",
+    "integer": "number",
     "long": "number",
     "double": "number",
     "boolean": "boolean",

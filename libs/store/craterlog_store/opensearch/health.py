@@ -26,7 +26,7 @@ def check_health(url: str, prefix: str) -> Health:
     """Needs the right to monitor the cluster. Raises when it cannot be asked at all."""
     with OpenSearchStore(url, prefix, load(OpenSearchSettings)) as store:
         call, names = store.client.call, store.names
-        ours = f"{names.pattern},{names.documents}-*"
+        ours = names.everything
         cluster = call("GET", f"/_cluster/health/{ours}")
         stats = call("GET", f"/{ours}/_stats/store")["_all"]["total"]
         disks = [node["fs"]["total"] for node in call("GET", "/_nodes/stats/fs")["nodes"].values()]

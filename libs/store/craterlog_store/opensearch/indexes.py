@@ -22,11 +22,7 @@ class Indexes:
 
     def check(self, *, create: bool) -> None:
         """Raises unless the prefix holds a store that this version can use."""
-        indexes = self._client.call(
-            "GET",
-            f"/{self._names.pattern},{self._names.documents}-*/_mapping",
-            params={"filter_path": "*.mappings._meta,*.mappings.properties.*.type"},
-        )
+        indexes = self._client.call("GET", f"/{self._names.everything}/_mapping")
         for name, index in indexes.items():
             self._check_format(f"index {name}", index["mappings"])
         if create:

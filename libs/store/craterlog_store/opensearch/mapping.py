@@ -106,6 +106,7 @@ class Names:
         self.shared = f"{self.builds}-shared"
         self.documents = f"{prefix}-documents"
         self.documents_index = f"{self.documents}-1"
+        self.everything = f"{self.pattern},{self.documents}-*"
 
     def own_index(self, experiment: str) -> str:
         """The slug is for people. The hash keeps apart the names that it cannot."""

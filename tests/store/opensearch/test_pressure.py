@@ -1,0 +1,77 @@
+"""A node of our own that runs out of disk, and out of room for a request."""
+
+import pytest
+
+from craterlog_core.errors import UnavailableError
+from craterlog_store.conditions import EVERYTHING
+from craterlog_store.opening import open_store
+from craterlog_store.opensearch.health import check_health
+from scripts.servers.opensearch import OpenSearchNode
+from tests.support.cli import wait_until
+from tests.support.logs import make_classified
+from tests.support.servers import skip_if_unavailable
+from tests.support.stores import stored
+
+pytestmark = pytest.mark.servers
+
+DISK = "cluster.routing.allocation.disk"
+
+
+def watermarks(free):
+    return {f"{DISK}.watermark.{mark}": free for mark in ("low", "high", "flood_stage")}
+
+
+@pytest.fixture(scope="module")
+def node():
+    settings = watermarks("1b") | {
+        f"{DISK}.threshold_enabled": "true",
+        f"{DISK}.reroute_interval": "0s",
+        "cluster.info.update.interval": "10s",  # the least that it takes
+        "indexing_pressure.memory.limit": "1mb",
+    }
+    with skip_if_unavailable(), OpenSearchNode(settings) as running:
+        yield running
+
+
+def test_a_bulk_too_large_for_the_heap_is_split(node):
+    def build(name, size):
+        return make_classified(name, log=b"." * size)
+
+    with open_store(node.url, "heap", create=True) as store:
+        stored(store, [build(f"c{n}", 200_000) for n in range(10)])
+        assert store.count(EVERYTHING) == 10
+        with pytest.raises(UnavailableError, match=r"answered 429 \w*rejected_execution"):
+            store.put([build("large", 2_000_000)])
+
+
+def test_a_full_disk_holds_writes_up_and_loses_nothing(node):
+    def outcome(build):
+        try:
+            return store.put([build]) or "stored"
+        except UnavailableError as error:
+            return str(error)
+
+    def blocked():
+        return check_health(node.url, "disk").problems
+
+    with open_store(node.url, "disk", create=True) as store:
+        before = stored(store, [make_classified("before")])
+        store.client.call("PUT", "/_cluster/settings", {"persistent": watermarks("1000pb")})
+        assert wait_until(blocked)[0].startswith("writes are blocked, as by a full disk")
+
+        held_up = [make_classified("during"), make_classified(experiment="pr-2")]
+        for build in held_up:
+            assert outcome(build).startswith(f"OpenSearch at {node.url} is out of disk")
+        with pytest.raises(UnavailableError, match="is out of disk"):
+            store.documents.put("mark", "a", 1)
+        with pytest.raises(UnavailableError, match="is out of disk"):
+            store.client.create_index("disk-builds-new")
+        with open_store(node.url, "disk", create=True) as reader:
+            assert list(reader.scan(EVERYTHING)) == before
+
+        store.client.call("PUT", "/_cluster/settings", {"persistent": watermarks("1b")})
+        wait_until(lambda: all(outcome(build) == "stored" for build in held_up), timeout_s=300)
+        store.refresh()
+        found = {c.build.id: c for c in store.scan(EVERYTHING)}
+        assert found == {c.build.id: c for c in before + held_up}
+        assert blocked() == []

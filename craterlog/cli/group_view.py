@@ -1,13 +1,14 @@
 """Groups of like failures in a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from rich.console import Console, RenderableType
 from rich.console import Group as Stack
-from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from craterlog.cli.output import text
+from craterlog_logtext.display import shorten
 from craterlog_triage import wording
 from craterlog_triage.model import CrateName, Example, Group
 
@@ -21,7 +22,20 @@ COLOURS = {
 }
 _FLAG_STYLES = {"new": "bold reverse yellow", "back": "bold reverse red"}
 _EVIDENCE_LINES = 3
+_EVIDENCE_CHARS = 300
 _NAMES = 4
+
+
+def print_trimmed(console: Console, parts: Iterable[RenderableType]) -> None:
+    """Rich pads a table's lines with spaces, which get in the way of copying and of `diff`."""
+    for part in parts:
+        if isinstance(part, str | Text):
+            console.print(part, soft_wrap=True)
+            continue
+        for segments in console.render_lines(part, pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            console.print(line, soft_wrap=True)
 
 
 def one_line(untrusted: object, style: str = "") -> Text:
@@ -74,7 +88,7 @@ def counted_block(size: int, width: int, lines: Sequence[RenderableType]) -> Tab
     return table
 
 
-def opening_lines(group: Group, *, whole: bool = False) -> Iterator[Text]:
+def opening_lines(group: Group, *, whole: bool = False) -> Iterator[RenderableType]:
     """What failed: the title, the cause, the mark and the evidence."""
     yield titled(group, "bold")
     yield text(f"{group.cause} · blame: {group.blame} · {group.fingerprint}", "dim")
@@ -83,10 +97,10 @@ def opening_lines(group: Group, *, whole: bool = False) -> Iterator[Text]:
     evidence = group.evidence if whole else group.evidence[:_EVIDENCE_LINES]
     digits = max((len(str(found.line)) for found in evidence), default=0)
     for position, found in enumerate(evidence):
-        line = Text.assemble(
-            (f"{found.line:>{digits}} │ ", "dim"), text(found.text, "" if position else "red")
-        )
-        yield line if whole else _cut(line)
+        # The first line states the cause, often at its very end, so it wraps.
+        quoted = found.text if whole else shorten(found.text, _EVIDENCE_CHARS)
+        line = text(quoted, "" if position else "red")
+        yield _hanging(f"{found.line:>{digits}} │", _cut(line) if position and not whole else line)
 
 
 def _mark(group: Group) -> Text:
@@ -94,16 +108,24 @@ def _mark(group: Group) -> Text:
     return text(" · ".join(filter(None, parts)), "green")
 
 
-def labelled(label: str, value: object) -> Text:
-    return Text.assemble((f"{label:<8}", "dim"), text(value))
+def _hanging(margin: str, body: Text) -> Table:
+    table = Table.grid(padding=(0, 1), expand=True)
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(ratio=1, overflow="fold")
+    table.add_row(margin, body)
+    return table
 
 
-def _who_and_where(group: Group, whole: bool) -> Iterator[Text]:
+def labelled(label: str, value: object) -> Table:
+    return _hanging(label.ljust(7), text(value))
+
+
+def _who_and_where(group: Group, whole: bool) -> Iterator[RenderableType]:
     example = group.example
     if culprits := wording.culprit_text(group, len(group.culprits) if whole else 3):
         yield labelled("broken", culprits)
     if group.verdict == "changed" and example.start_title:
-        yield _cut(labelled("before", example.start_title))
+        yield labelled("before", example.start_title)
     first = CrateName(example.crate, example.version)
     others = [name for name in group.crates[: None if whole else _NAMES] if name != first]
     names = [str(name) for name in (first, *others)][: None if whole else _NAMES]
@@ -113,7 +135,7 @@ def _who_and_where(group: Group, whole: bool) -> Iterator[Text]:
         yield labelled("advice", group.advice)
 
 
-def _logs(example: Example) -> Iterator[Text]:
+def _logs(example: Example) -> Iterator[RenderableType]:
     sides = ("start", example.start_id, example.start_url), ("end", example.end_id, example.end_url)
     yield labelled("logs", "  ".join(f"{side} {id}" for side, id, _ in sides if id))
     for side, _, url in sides:

@@ -34,7 +34,7 @@ def mark(
     note: Annotated[str | None, typer.Option(help="What the next person should know.")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Remove the mark.")] = False,
     as_json: options.AsJson = False,
-    store_location: options.StoreLocation = options.DEFAULT_STORE,
+    location: options.StoreLocation = options.DEFAULT_STORE,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
     """Record that a group is filed, expected, flaky or fixed. Every later report shows it."""
@@ -44,7 +44,7 @@ def mark(
         raise UsageError("--clear takes a fingerprint and no state")
     if state is None and (link, note) != (None, None):
         raise UsageError(f"--link and --note need a state: one of {', '.join(marks.STATES)}")
-    with open_store(store_location, prefix) as store:
+    with open_store(location, prefix) as store:
         if fingerprint is None:
             shown = sorted(marks.read_marks(store).values(), key=lambda one: one.marked_at)
             if not shown:

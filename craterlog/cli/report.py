@@ -57,7 +57,7 @@ def report(
             help="In Markdown, link to the logs in `craterlog serve`, which is at this URL.",
         ),
     ] = None,
-    store_location: options.StoreLocation = options.DEFAULT_STORE,
+    location: options.StoreLocation = options.DEFAULT_STORE,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
     """Compare a run's two toolchains: coverage, verdicts and groups, the most urgent first."""
@@ -67,7 +67,7 @@ def report(
     at_most_one(group=group, issue=issue, csv=as_csv)
     at_most_one(group=group, markdown=markdown)
     links = LogLinks(web_url, reports_url)
-    with open_store(store_location, prefix) as store:
+    with open_store(location, prefix) as store:
         runs: list[Run]
         if experiment is not None or reruns or group or issue:
             runs = [chosen_run(store, experiment, reruns)]
@@ -158,7 +158,7 @@ def _groups(store: Store, run: Run, wanted: str) -> "tuple[Report, list[Group]]"
 
 
 def _print_group(store: Store, run: Run, wanted: str, as_json: bool) -> None:
-    from craterlog.cli.group_view import COLOURS, full_group
+    from craterlog.cli.group_view import COLOURS, full_group, print_trimmed
     from craterlog.cli.report_view import heading
     from craterlog_triage.model import SECTIONS
 
@@ -167,9 +167,8 @@ def _print_group(store: Store, run: Run, wanted: str, as_json: bool) -> None:
         if as_json:
             print_json(group)
             continue
-        for part in heading(SECTIONS[group.section], style=COLOURS[group.verdict]):
-            terminal.print(part)
-        terminal.print(full_group(group, len(f"{group.size:,}") + 2, whole=True))
+        title = heading(SECTIONS[group.section], style=COLOURS[group.verdict])
+        print_trimmed(terminal, [*title, full_group(group, len(f"{group.size:,}") + 2, whole=True)])
 
 
 def _print_issue(store: Store, run: Run, wanted: str, links: "LogLinks", as_json: bool) -> None:

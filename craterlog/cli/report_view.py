@@ -4,12 +4,18 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console, RenderableType
-from rich.padding import Padding
 from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from craterlog.cli.group_view import COLOURS, brief_groups, counted_grid, full_group, one_line
+from craterlog.cli.group_view import (
+    COLOURS,
+    brief_groups,
+    counted_grid,
+    full_group,
+    one_line,
+    print_trimmed,
+)
 from craterlog.cli.output import text
 from craterlog_triage import wording
 from craterlog_triage.model import DISAGREEMENTS, NEW_FAILURES, Group, Report, Section
@@ -21,8 +27,7 @@ BRIEF_GROUPS = 5
 
 def print_report(console: Console, report: Report, limit: int | None = None) -> None:
     """`limit` is the number of groups to show in each section."""
-    for part in _parts(report, limit):
-        console.print(part)
+    print_trimmed(console, _parts(report, limit))
 
 
 def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
@@ -107,7 +112,9 @@ def _section(
         brief = [group for group in groups if group.mark and not group.back]
     brief = brief[: limit or BRIEF_GROUPS]
     for position, group in enumerate(full):
-        yield Padding(full_group(group, width), (int(position > 0), 0, 0, 0), expand=False)
+        if position:
+            yield ""
+        yield full_group(group, width)
     if full and brief:
         yield ""
     if brief:

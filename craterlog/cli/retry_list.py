@@ -47,7 +47,7 @@ def retry_list(
             "--skip-list", help="Print instead the flaky crates, as lines for crater's config.toml."
         ),
     ] = False,
-    store_location: options.StoreLocation = options.DEFAULT_STORE,
+    location: options.StoreLocation = options.DEFAULT_STORE,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
     """List the crates to run again, in the form that craterbot accepts."""
@@ -59,7 +59,7 @@ def retry_list(
     at_most_one(skip_list=skip_list, cause=causes)
     if skip_list and not reruns:
         raise UsageError("--skip-list needs --rerun: only a re-run shows that a crate is flaky")
-    with open_store(store_location, prefix) as store:
+    with open_store(location, prefix) as store:
         _check_filters(store, verdicts or [], causes or [])
         run = chosen_run(store, experiment, reruns)
         if craterbot:

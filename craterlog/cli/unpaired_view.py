@@ -7,10 +7,10 @@ over, so their failures are grouped across experiments.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
 
-from craterlog.cli.group_view import counted_block, labelled, opening_lines
+from craterlog.cli.group_view import counted_block, labelled, opening_lines, print_trimmed
 from craterlog.cli.output import text
 from craterlog.cli.report_view import left_out
 from craterlog_triage import wording
@@ -21,6 +21,10 @@ _EXAMPLES = 5
 
 
 def print_unpaired(console: Console, reports: Sequence[Report], limit: int | None = None) -> None:
+    print_trimmed(console, _parts(reports, limit))
+
+
+def _parts(reports: Sequence[Report], limit: int | None) -> Iterator[RenderableType]:
     alike: defaultdict[str | None, list[Group]] = defaultdict(list)
     for report in reports:
         for group in report.groups:
@@ -37,18 +41,14 @@ def print_unpaired(console: Console, reports: Sequence[Report], limit: int | Non
     )
     outcome = f"{failed:,} failed, in {wording.count(len(ranked), 'group')}"
     title = wording.count(crates, "build") + (f" from {origin}" if named else "")
-    console.print(text(f"{title}: {outcome if failed else 'none failed'}", "bold"))
-    console.print(
-        "This is only part of a run: with no log from the other toolchain, each counts as untested.",
-        style="yellow",
-    )
+    yield text(f"{title}: {outcome if failed else 'none failed'}", "bold")
+    yield text("This is only part of a run: no crate has a log for both toolchains.", "yellow")
     for groups in shown:
-        lines = [*opening_lines(groups[0]), *_examples(groups)]
-        console.print()
-        console.print(counted_block(_size(groups), width, lines))
-    for line in left_out(len(ranked) - len(shown), _size(*ranked[len(shown) :]), [], width):
-        console.print()
-        console.print(line)
+        yield ""
+        yield counted_block(_size(groups), width, [*opening_lines(groups[0]), *_examples(groups)])
+    if rest := ranked[len(shown) :]:
+        yield ""
+        yield from left_out(len(rest), _size(*rest), [], width)
 
 
 def _size(*alike: list[Group]) -> int:
@@ -59,7 +59,7 @@ def _urgency(groups: list[Group]) -> tuple[bool, int]:
     return groups[0].blame != "toolchain", -_size(groups)
 
 
-def _examples(groups: list[Group]) -> Iterator[Text]:
+def _examples(groups: list[Group]) -> Iterator[RenderableType]:
     if advice := groups[0].advice:
         yield labelled("advice", advice)
     if culprits := wording.culprit_text(groups[0]):

@@ -13,7 +13,7 @@ from craterlog_triage.model import CrateName, Group, Report
 from craterlog_triage.report import add_evidence
 
 MAX_TITLE_CHARS = 256
-# GitHub allows 65,536 characters. Counting bytes, with room for the title, is safe however it counts.
+# GitHub allows 65,536 characters. Bytes are safe however it counts.
 MAX_BODY_BYTES = 64_000
 _EXCERPT_LINES = 40
 _EXCERPT_BYTES = 16_000

@@ -43,7 +43,11 @@ def set_mark(
 
     failures = where(fingerprint=fingerprint)
     examples = store.search(failures, 1)
-    if not examples and old is None:
+    if examples:
+        title = examples[0].title
+    elif old:  # a mark outlives the builds that it was made on
+        title = old.title
+    else:
         raise NotFoundError(f"no group has the fingerprint {fingerprint}")
     seen_in = {bucket.values[0] for bucket in store.count_by(failures, ["experiment"])}
     mark = Mark(
@@ -51,7 +55,7 @@ def set_mark(
         state=state,
         link=link or None,
         note=note or None,
-        title=examples[0].title if examples else old and old.title,
+        title=title,
         marked_at=now(),
         experiments=tuple(sorted(filter(None, seen_in))),
     )

@@ -14,6 +14,11 @@ CRATE_COLUMNS = (
     "experiment", "crate", "version", "verdict", "comparison", "untested_because", "cause",
     "culprit", "fingerprint", "title", "start_cause", "end_cause", "start_id", "end_id",
 )  # fmt: skip
+BUILD_COLUMNS = (
+    "id", "experiment", "crate", "version", "side", "toolchain", "mode", "host", "outcome", "cause",
+    "blame", "phase", "culprit", "culprit_version", "error_codes", "fingerprint", "title",
+    "crater_result", "finished_at", "duration_s", "source",
+)  # fmt: skip
 
 
 def cell(value: object) -> object:

@@ -1,0 +1,151 @@
+"""`craterlog search`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from operator import attrgetter
+from typing import Annotated, NamedTuple
+
+import msgspec
+import typer
+
+from craterlog.cli import options
+from craterlog.cli.output import print_json, say
+from craterlog.cli.run_options import at_most_one
+from craterlog.cli.search_view import print_hits, print_shares, say_total
+from craterlog_core.errors import UsageError
+from craterlog_core.records import Build
+from craterlog_store.conditions import Query, all_of, where
+from craterlog_store.interface import Store
+from craterlog_store.matches import Snippet, regex_search, snippets
+from craterlog_store.opening import open_store
+from craterlog_store.query import parse
+from craterlog_triage.experiments import find_runs
+from craterlog_triage.shares import EXPERIMENT, Share, shares_of_builds, shares_of_query
+from craterlog_triage.spreadsheet import BUILD_COLUMNS, write_csv
+
+app = options.new_app()
+SHOWN = 20
+
+
+class Search(NamedTuple):
+    store: Store
+    query: Query
+    pattern: str | None
+    """A regular expression that the logs must match as well."""
+
+    def hits(self, limit: int | None) -> Iterator[tuple[Build, list[Snippet]]]:
+        store, query, pattern = self
+        if pattern is not None:
+            return islice(regex_search(store, pattern, query), limit)
+        if limit is None:
+            return ((found.build, snippets(found.log, query)) for found in store.scan(query))
+        page = store.search(query, limit)
+        return ((build, snippets(store.log(build.id) or b"", query)) for build in page)
+
+    def number(self) -> int:
+        if self.pattern is None:
+            return self.store.count(self.query)
+        return sum(1 for _ in self.hits(None))
+
+    def shares(self, fields: Sequence[str], limit: int | None) -> list[Share]:
+        if self.pattern is None:
+            return shares_of_query(self.store, self.query, fields, limit)
+        return shares_of_builds(self.store, (build for build, _ in self.hits(None)), fields, limit)
+
+
+# So that a query such as -cause:oom is not taken for options.
+@app.command(context_settings={"ignore_unknown_options": True})
+def search(
+    query: Annotated[
+        str,
+        typer.Argument(
+            help='Words, "phrases" and field:value, with OR, - and parentheses. * is every build.',
+            show_default=False,
+        ),
+    ],
+    limit: Annotated[
+        int | None,
+        typer.Option(min=0, help=f"The most to print. By default {SHOWN}, or all in JSON and CSV."),
+    ] = None,
+    count: Annotated[bool, typer.Option("--count", help="Print only the exact number.")] = False,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Count the hits by this field. May be repeated."),
+    ] = None,
+    regex: Annotated[
+        bool, typer.Option("--regex", help="QUERY is an RE2 pattern, tried on each whole log.")
+    ] = False,
+    within: Annotated[
+        str,
+        typer.Option(metavar="QUERY", help="Search only these builds. It speeds up --regex."),
+    ] = "*",
+    experiment: Annotated[str | None, typer.Option(help="Search only this experiment.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet.")] = False,
+    as_json: options.AsJson = False,
+    location: options.StoreLocation = options.DEFAULT_STORE,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+) -> None:
+    """Find builds by what they printed or by their fields."""
+    at_most_one(json=as_json, csv=as_csv)
+    at_most_one(count=count, by=by)
+    if regex and not query:
+        raise UsageError("the pattern is empty")
+    parts = [parse(within)] if regex else [parse(query), parse(within)]
+    if experiment is not None:
+        parts.append(where(experiment=experiment))
+    if limit is None and not (as_json or as_csv):
+        limit = SHOWN
+
+    with open_store(location, prefix) as store:
+        if experiment is not None:
+            find_runs(store, [experiment])  # a mistyped name must not pass for no hits
+        wanted = Search(store, all_of(*parts), query if regex else None)
+        if count:
+            print(wanted.number())
+        elif by:
+            _print_counts(wanted, list(dict.fromkeys(by)), limit, as_json, as_csv)
+        elif as_json:
+            for build, lines in wanted.hits(limit):
+                print_json(msgspec.structs.asdict(build) | {"snippets": lines})
+        elif as_csv:
+            _print_csv(wanted, limit)
+        else:
+            _print_hits(wanted, limit or 0)
+
+
+def _print_hits(wanted: Search, limit: int) -> None:
+    if wanted.pattern is None:
+        say_total(len(print_hits(wanted.hits(limit))), wanted.shares([EXPERIMENT], None))
+        return
+    # Counting would read every log, so it is done only when asked for.
+    hits = wanted.hits(None)
+    shown = print_hits(islice(hits, limit))
+    if next(hits, None):
+        say(f"There are more than these {limit:,}; --count or --by counts them all.")
+    else:
+        say_total(len(shown), shares_of_builds(wanted.store, shown, [EXPERIMENT]))
+
+
+def _print_csv(wanted: Search, limit: int | None) -> None:
+    if wanted.pattern is None and limit is None:
+        rows = wanted.store.rows(wanted.query, BUILD_COLUMNS)
+    else:
+        rows = (attrgetter(*BUILD_COLUMNS)(build) for build, _ in wanted.hits(limit))
+    write_csv(sys.stdout, BUILD_COLUMNS, rows)
+
+
+def _print_counts(
+    wanted: Search, fields: list[str], limit: int | None, as_json: bool, as_csv: bool
+) -> None:
+    # One more than will be shown tells whether there are more.
+    found = wanted.shares(fields, None if limit is None else limit + 1)
+    header = [*fields, "builds", "total", "share"]
+    rows = [(*values, part, whole, part / max(whole, 1)) for values, part, whole in found[:limit]]
+    if as_json:
+        for row in rows:
+            print_json(dict(zip(header, row, strict=True)))
+    elif as_csv:
+        write_csv(sys.stdout, header, rows)
+    else:
+        print_shares(fields, found[:limit], more=len(found) > len(rows))

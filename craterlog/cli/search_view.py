@@ -1,0 +1,88 @@
+"""Search hits and their counts in a terminal."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from craterlog.cli.output import console, say, text
+from craterlog_core.records import Build
+from craterlog_logtext.display import shorten
+from craterlog_store.matches import Snippet
+from craterlog_triage.shares import Share
+from craterlog_triage.wording import count, share, some_of
+
+_RUNS_SHOWN = 5
+_BAR_CELLS = 20
+_VALUE_CHARS = 100
+_STYLES = {"passed": "green", "failed": "bold red"}
+
+
+def print_hits(hits: Iterable[tuple[Build, list[Snippet]]]) -> list[Build]:
+    """Prints each hit as it is found, and returns their builds."""
+    terminal = console()
+    shown = []
+    for build, lines in hits:
+        shown.append(build)
+        style = "yellow" if build.spurious else _STYLES.get(build.outcome, "yellow")
+        name = " ".join(filter(None, (build.crate or build.source, build.version)))
+        where = " ".join(filter(None, (build.experiment, build.side or build.toolchain)))
+        outcome = text(build.cause or build.outcome, style)
+        terminal.print(
+            text(name, "bold"),
+            outcome,
+            text(f"{where}  {build.id}", "dim"),
+            sep="  ",
+            soft_wrap=True,
+        )
+        # A query of fields alone has no line of its own to show.
+        lines = lines or [Snippet(found.line, found.text, ()) for found in build.evidence[:1]]
+        for snippet in lines:
+            line, position = text(""), 0
+            for start, end in snippet.spans:
+                line += text(snippet.text[position:start])
+                line += text(snippet.text[start:end], "bold reverse")
+                position = end
+            line += text(snippet.text[position:])
+            terminal.print(text(f"{snippet.line:>6} │", "dim"), line, soft_wrap=True)
+    return shown
+
+
+def say_total(shown: int, runs: Sequence[Share]) -> None:
+    hits = sum(run.builds for run in runs)
+    sys.stdout.flush()
+    if not hits:
+        say("No build matches.")
+        return
+    shares = [
+        f"{share(builds, total)} of {name or 'those of no experiment'} ({builds:,} of {total:,})"
+        for (name,), builds, total in runs[:_RUNS_SHOWN]
+    ]
+    part = f", {shown:,} shown" if shown < hits else ""
+    say(f"{count(hits, 'build')}{part}: {some_of(shares, len(runs))}.")
+
+
+def print_shares(fields: Sequence[str], shares: Sequence[Share], *, more: bool) -> None:
+    from rich.table import Table
+
+    from craterlog.cli.group_view import print_trimmed
+
+    if not shares and not more:
+        say("No build matches.")
+        return
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    table.add_column("builds", justify="right", style="bold")
+    table.add_column("share", justify="right")
+    table.add_column(style="cyan", no_wrap=True)
+    for field in fields:
+        table.add_column(field, overflow="fold")
+    for values, builds, total in shares:
+        bar = "▇" * max(1, round(_BAR_CELLS * builds / shares[0].builds))
+        cells = (
+            text("(none)", "dim") if value is None else text(shorten(str(value), _VALUE_CHARS))
+            for value in values
+        )
+        table.add_row(f"{builds:,}", share(builds, total), bar, *cells)
+    print_trimmed(console(), [table])
+    if shares and "experiment" not in fields:
+        say(f"Shares are of the {count(shares[0].total, 'build')} in the experiments with hits.")
+    if more:
+        say("There are more values; --limit shows them.")

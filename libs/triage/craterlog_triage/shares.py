@@ -1,0 +1,73 @@
+"""A search's hits counted by any field, as shares of the runs that they are in."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from craterlog_core.errors import QueryError
+from craterlog_core.records import Build
+from craterlog_store.conditions import EVERYTHING, Query
+from craterlog_store.fields import DEPENDENCY, DETAILS, FIELDS, kind_of
+from craterlog_store.interface import Bucket, Store
+
+EXPERIMENT = "experiment"
+
+
+class Share(NamedTuple):
+    values: tuple[Any, ...]
+    builds: int
+    total: int
+    """All builds of the experiments that have hits; when counting by experiment, of that one."""
+
+
+def check_countable(fields: Sequence[str]) -> None:
+    for field in fields:
+        if field == "evidence" or kind_of(field) is None:
+            known = ", ".join(name for name in FIELDS if name != "evidence")
+            raise QueryError(f"cannot count by {field}; use details.KEY or one of {known}")
+
+
+def shares_of_query(
+    store: Store, query: Query, fields: Sequence[str], limit: int | None = None
+) -> list[Share]:
+    """The largest first."""
+    check_countable(fields)
+    buckets = store.count_by(query, fields, limit)
+    runs = buckets if list(fields) == [EXPERIMENT] else store.count_by(query, [EXPERIMENT])
+    return _shares(store, fields, buckets, {bucket.values[0] for bucket in runs})
+
+
+def shares_of_builds(
+    store: Store, builds: Iterable[Build], fields: Sequence[str], limit: int | None = None
+) -> list[Share]:
+    """The same for hits that the store cannot count, such as those of a regular expression."""
+    check_countable(fields)
+    counts: Counter[tuple[Any, ...]] = Counter()
+    experiments = set()
+    for build in builds:
+        experiments.add(build.experiment)
+        counts.update(product(*(_values(build, field) for field in fields)))
+    ranked = sorted(counts, key=lambda key: (-counts[key], [(v is not None, v) for v in key]))
+    return _shares(store, fields, [Bucket(key, counts[key]) for key in ranked[:limit]], experiments)
+
+
+def _values(build: Build, field: str) -> Iterable[Any]:
+    if field.startswith(DETAILS):
+        return [build.details.get(field.removeprefix(DETAILS))]
+    if field == DEPENDENCY:
+        value: Any = tuple(name.partition("@")[0] for name in build.downloaded + build.compiled)
+    else:
+        value = getattr(build, field)
+    return (set(value) or [None]) if isinstance(value, tuple) else [value]
+
+
+def _shares(
+    store: Store, fields: Sequence[str], buckets: list[Bucket], experiments: set[str | None]
+) -> list[Share]:
+    sizes = {name: builds for (name,), builds in store.count_by(EVERYTHING, [EXPERIMENT])}
+    if EXPERIMENT in fields:
+        column = fields.index(EXPERIMENT)
+        return [Share(*bucket, sizes.get(bucket.values[column], 0)) for bucket in buckets]
+    total = sum(sizes.get(name, 0) for name in experiments)
+    return [Share(*bucket, total) for bucket in buckets]

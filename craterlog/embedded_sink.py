@@ -38,9 +38,10 @@ class EmbeddedSink:
             self._pending.clear()
 
     def close(self) -> None:
-        """Stores the builds that are still open as cut off."""
-        self._take(self._assembler.finish())
-        self.flush()
+        """Stores the builds that are still open as cut off, and closes the store."""
+        with self._store:
+            self._take(self._assembler.finish())
+            self.flush()
 
     def _take(self, outputs: Iterable[Output]) -> None:
         for output in outputs:

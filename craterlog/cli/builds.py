@@ -14,6 +14,7 @@ from craterlog_core.records import Build
 from craterlog_logtext.display import printable, shorten
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "32", "1;33"
+_TIME = "%Y-%m-%d %H:%M:%S UTC"
 _LINE_CHARS = 400
 _LISTED_ITEMS = 8
 
@@ -33,7 +34,8 @@ class Layout:
         yield f"  {self._paint(build.title or '', _BOLD)}"
         width = max((len(str(evidence.line)) for evidence in build.evidence), default=0)
         for evidence in build.evidence:
-            yield f"  {self._paint(f'{evidence.line:>{width}} │', _DIM)} {self._paint(evidence.text)}"
+            margin = self._paint(f"{evidence.line:>{width}} │", _DIM)
+            yield f"  {margin} {self._paint(evidence.text)}"
         culprit = " ".join(filter(None, (build.culprit, build.culprit_version)))
         blame = _listed([build.blame, build.phase and f"{build.phase} phase"])
         blame += " (spurious: another try may pass)" * build.spurious
@@ -60,9 +62,9 @@ class Layout:
                 [build.crater_result, build.comparison and f"filed as {build.comparison}"]
             ),
             machine=_listed([build.host, build.worker]),
-            finished=build.finished_at and f"{build.finished_at:%Y-%m-%d %H:%M:%S} UTC",
+            finished=build.finished_at and f"{build.finished_at:{_TIME}}",
             duration=None if build.duration_s is None else f"{build.duration_s:.1f} s",
-            received=f"{build.received_at:%Y-%m-%d %H:%M:%S} UTC, {'live' if build.live else 'imported'}",
+            received=f"{build.received_at:{_TIME}}, {'live' if build.live else 'imported'}",
             sandbox=_listed([build.sandbox_image, memory]),
             ran=build.commands[-1] if build.commands else None,
             compiled=_listed(build.compiled),
@@ -87,7 +89,8 @@ class Layout:
     def _fields(self, /, **values: str | None) -> Iterator[str]:
         for label, value in values.items():
             if value:
-                yield f"  {self._paint(label.replace('_', ' ').ljust(12), _DIM)} {self._paint(value)}"
+                margin = self._paint(label.replace("_", " ").ljust(12), _DIM)
+                yield f"  {margin} {self._paint(value)}"
 
     def _paint(self, untrusted: str, style: str = "") -> str:
         text = printable(shorten(untrusted, _LINE_CHARS))

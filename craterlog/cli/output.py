@@ -18,7 +18,7 @@ _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 def json_line(value: object) -> bytes:
     line = msgspec.json.encode(value)
-    if not line.isascii():
+    if not line.isascii() or 0x7F in line:
         line = _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", line.decode()).encode()
     return line + b"\n"
 

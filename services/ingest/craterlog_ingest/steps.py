@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 # Far above any real build. They keep a build event within what Kafka and the stores accept.
 MAX_COMMANDS = 50
-MAX_DEPENDENCIES = 3000
+MAX_DEPENDENCIES = 2000
 
 # These patterns start with a literal, which `re` finds far faster than `^`.
 _RUNNING = re.compile(rb"\n\[INFO\] running `(.*)")
-_RELEASE = rb"([\w-]{1,64}) v(\d[\w.+-]{0,63})"
+_RELEASE = rb"([\w-]{1,64}) v(\d[\w.+-]{0,55})"
 _DOWNLOADED = re.compile(rb"  Download(?:ed|ing) %b(?= \(|\n|\Z)" % _RELEASE)
 # A path in brackets marks the crate's own workspace; a URL marks a dependency from git.
 _COMPILED = re.compile(
-    rb"ing(?:(?<=  Compiling)|(?<=  Checking)|(?<= Documenting)) %b(?= \((?!file:)\w{2,20}[:+]|\n|\Z)"
-    % _RELEASE
+    rb"ing (?:(?<=  Compiling )|(?<=  Checking )|(?<= Documenting ))"
+    + _RELEASE
+    + rb"(?= \((?!file:)\w{2,20}[:+]|\n|\Z)"
 )
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _MEMORY = re.compile(rb' "?-m"? "?(\d{1,15})([kKmMgG]?)\b')
 _UNITS = {b"": 1, b"k": 1 << 10, b"m": 1 << 20, b"g": 1 << 30}
 _DOCKER_SWITCHES = ("--rm", "--init", "--read-only", "--privileged", "-i", "-t", "-d")
@@ -58,8 +60,8 @@ def _cargo_command(line: bytes) -> str | None:
 def _spelled_out(call: bytes) -> str:
     arguments = call.decode(errors="replace").partition(" ")[2]
     # Before 2019 nothing was quoted, and the image's name followed cargo's arguments.
-    words = re.findall(r'"([^"]*)"', arguments) or arguments.split()[:-1]
-    return " ".join(["cargo", *(word for word in words if not word.startswith("+"))])
+    words = _QUOTED.findall(arguments) or arguments.split()[:-1]
+    return " ".join(["cargo", *(w.replace('\\"', '"') for w in words if not w.startswith("+"))])
 
 
 def _creates_container(line: bytes) -> bool:

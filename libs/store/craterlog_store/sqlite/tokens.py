@@ -1,8 +1,8 @@
 """Text for the FTS5 index, and the expressions that find it.
 
 FTS5's `ascii` tokenizer is its quickest, and takes any other character for a letter. So the rare
-text that is not ASCII is split into words here first. That also frees a few such characters to spell
-a dependency's name as one token, which no log can forge.
+text that is not ASCII is split into words here first. That also frees a few such characters to
+spell a dependency's name as one token, which no log can forge.
 """
 
 from collections.abc import Iterable

@@ -1,0 +1,112 @@
+"""The Python API: what the commands do, as values."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+from craterlog.embedded import classify_logs, import_logs
+from craterlog_agent.files import Reading
+from craterlog_agent.sources import read_sources
+from craterlog_classify.classifier import Classifier
+from craterlog_core.errors import CraterlogError as CraterlogError
+from craterlog_core.errors import InputError as InputError
+from craterlog_core.records import Build as Build
+from craterlog_core.records import Evidence as Evidence
+from craterlog_core.records import Origin, RawLog
+from craterlog_store.lookup import find_build
+from craterlog_store.opening import DEFAULT_PREFIX, DEFAULT_STORE, open_store
+from craterlog_store.query import parse
+from craterlog_triage.model import Report as Report
+from craterlog_triage.report import build_report
+
+PathLike = str | os.PathLike[str]
+OnProblem = Callable[[InputError], None]
+
+
+def explain(
+    *sources: PathLike,
+    experiment: str | None = None,
+    rules: Sequence[PathLike] = (),
+    on_problem: OnProblem | None = None,
+) -> Iterator[Build]:
+    """Each build in the sources, in order. Nothing is stored.
+
+    A source that cannot be read goes to `on_problem`. Without one, the first such InputError is
+    raised after all the builds that could be read.
+    """
+    problems: list[InputError] = []
+    logs = _read(sources, experiment, on_problem or problems.append)
+    yield from classify_logs(logs, _paths(rules), Classifier.classify)
+    if problems:
+        raise problems[0]
+
+
+def explain_log(log: bytes | str, *, rules: Sequence[PathLike] = ()) -> Build:
+    """The build of one log that is already in memory."""
+    data = log.encode(errors="replace") if isinstance(log, str) else log
+    logs = [RawLog(data, Origin(source="-"))]
+    return next(classify_logs(logs, _paths(rules), Classifier.classify))
+
+
+class Store:
+    """A SQLite file, made if it is missing, or an OpenSearch URL. Use it in a `with` block."""
+
+    def __init__(self, location: PathLike = DEFAULT_STORE, *, prefix: str = DEFAULT_PREFIX) -> None:
+        self._store = open_store(os.fspath(location), prefix, create=True)
+
+    def triage(
+        self,
+        *sources: PathLike,
+        experiment: str | None = None,
+        rules: Sequence[PathLike] = (),
+        on_problem: OnProblem | None = None,
+    ) -> list[Report]:
+        """Stores the sources' builds, and returns a report for each of their experiments.
+
+        Problems are handled as in `explain`: the builds that could be read are stored either way.
+        """
+        problems: list[InputError] = []
+        on_problem = on_problem or problems.append
+        logs = _read(sources, experiment, on_problem)
+        imported = import_logs(logs, self._store, _paths(rules), on_problem)
+        if problems:
+            raise problems[0]
+        return [self.report(name) for name in imported.experiments]
+
+    def report(self, experiment: str | None, *reruns: str) -> Report:
+        """The verdicts and groups of an experiment. None stands for the logs that name none."""
+        return build_report(self._store, [experiment, *reruns])
+
+    def search(self, query: str, *, limit: int = 20, offset: int = 0) -> list[Build]:
+        """Matching builds, the latest arrivals first."""
+        return self._store.search(parse(query), limit, offset)
+
+    def count(self, query: str) -> int:
+        return self._store.count(parse(query))
+
+    def build(self, build_id: str) -> Build:
+        return find_build(self._store, build_id)
+
+    def log(self, build_id: str) -> bytes:
+        """A build's log, byte for byte."""
+        return self._store.log(self.build(build_id).id) or b""
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _read(
+    sources: Sequence[PathLike], experiment: str | None, on_problem: OnProblem
+) -> Iterator[RawLog]:
+    return read_sources(map(os.fspath, sources), Reading(on_problem, experiment))
+
+
+def _paths(files: Sequence[PathLike]) -> list[Path]:
+    return [Path(file) for file in files]

@@ -1,0 +1,3 @@
+pub fn shape(name: &str) -> Box<&str> {
+    boxwood::boxed(name)
+}

@@ -1,0 +1,3 @@
+#![feature(never_type)]
+
+pub type Impossible = Result<(), !>;

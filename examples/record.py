@@ -1,0 +1,162 @@
+"""Builds the crates in `crates/` with real cargo, and writes the demo's logs in crater's framing.
+
+Usage: unshare --map-root-user --mount python examples/record.py
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import tomllib
+from pathlib import Path
+
+HERE = Path(__file__).parent
+TOOLCHAINS = ("1.95.0", "nightly")
+STEPS = (
+    "build --frozen --message-format=json",
+    "test --frozen --no-run --message-format=json",
+    "test --frozen",
+)
+CARGO_HOME = "/opt/rustwide/cargo-home"
+VENDORED = '[source.crates-io]\nreplace-with = "own"\n[source.own]\ndirectory = "../../registry"\n'
+
+# The accidents of the first run, by crate and side. The re-run has none.
+FULL_DISKS = {("ledger", 1), ("sundial", 1), ("topiary", 1)}
+LOST_KEY = ("doormat", 1)
+RERUN = "boxwood doormat hedgerow ledger parterre sundial topiary trapdoor vintage"
+
+
+def toolchain_name(toolchain: str) -> str:
+    about = subprocess.check_output(["rustc", f"+{toolchain}", "-vV"], text=True)
+    commit = re.findall(r"commit-hash: (\w+)", about)[0]
+    return f"master#{commit}" if toolchain == "nightly" else toolchain
+
+
+def running(*words: str) -> str:
+    quoted = " ".join(map(json.dumps, words))
+    return f"[INFO] running `Command {{ std: {quoted}, kill_on_drop: false }}`"
+
+
+def sandboxed(folder: str, command: list[str], output: list[str]) -> list[str]:
+    container = hashlib.sha256(repr((folder, command, output)).encode()).hexdigest()
+    options = ["-v", f"{folder}/target:/opt/rustwide/target:rw,Z"]
+    options += ["-v", f"{folder}/source:/opt/rustwide/workdir:ro,Z", "-w", "/opt/rustwide/workdir"]
+    options += ["-m", "1610612736", "--user", "0:0", "--network", "none"]
+    return [
+        running("docker", "create", *options, "registry.example/build-env:demo", *command),
+        f"[INFO] [stdout] {container}",
+        running("docker", "start", "-a", container),
+        *output,
+        running("docker", "inspect", container),
+        running("docker", "rm", "-f", container),
+        f"[INFO] [stdout] {container}",
+    ]
+
+
+def cargo(scratch: Path, toolchain: str, step: str) -> tuple[bool, list[str]]:
+    """Whether the step passed, and its output as crater logs it."""
+    variables = {"CARGO_TARGET_DIR": f"{scratch}/target", "TMPDIR": f"{scratch}/tmp"}
+    variables |= {"RUSTFLAGS": "--cap-lints=warn", "CARGO_INCREMENTAL": "0", "RUSTC_ICE": "0"}
+    # `sed` marks standard output, so that both streams can share a pipe and keep their order.
+    script = f"set -o pipefail; cargo +{toolchain} {step} | sed -u 's/^/\\x01/'"
+    done = subprocess.run(
+        ["bash", "-c", script],
+        cwd=scratch / "builds/workdir",
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    lines = []
+    for line in done.stdout.splitlines():
+        if not line.startswith("\x01"):
+            lines.append(f"[INFO] [stderr] {line}")
+        elif not line.startswith("\x01{"):
+            lines.append(f"[INFO] [stdout] {line[1:]}")
+        elif message := json.loads(line[1:]).get("message"):
+            lines += [f"[INFO] [stdout] {text}" for text in message["rendered"].split("\n")]
+    return done.returncode == 0, lines
+
+
+def lay_out(scratch: Path, crate: str) -> None:
+    for source, copy in ((crate, "builds/workdir"), ("boxwood", "registry/boxwood-1.2.0")):
+        shutil.copytree(HERE / "crates" / source, scratch / copy)
+        shutil.copy(HERE / "crates/detect_nightly.rs", (scratch / copy).parent)
+    (scratch / "registry/boxwood-1.2.0/.cargo-checksum.json").write_text('{"files": {}}')
+    for folder in ("builds/workdir/.cargo", "target", "tmp"):
+        (scratch / folder).mkdir()
+    (scratch / "builds/workdir/.cargo/config.toml").write_text(VENDORED)
+
+
+def build(experiment: str, crate: str, version: str, side: int) -> tuple[str, str]:
+    """Crater's result, and the log."""
+    toolchain, name = TOOLCHAINS[side], toolchain_name(TOOLCHAINS[side])
+    folder = f"/workspace/builds/worker-{len(crate) % 8}-tc{side + 1}"
+    call = [f"{CARGO_HOME}/bin/cargo", f"+{name.removeprefix('master#')}"]
+    full_disk = experiment == "demo-1" and (crate, side) in FULL_DISKS
+    lines = [
+        f"[INFO] fetching crate {crate} {version}...",
+        f"[INFO] testing {crate}-{version} against {name} for {experiment}",
+        f"[INFO] extracting crate {crate} {version} into {folder}/source",
+        running(*call, "generate-lockfile", "--manifest-path", "Cargo.toml"),
+    ]
+    result = "test-pass"
+    with tempfile.TemporaryDirectory() as scratch_name:
+        scratch = Path(scratch_name)
+        lay_out(scratch, crate)
+        if (experiment, (crate, side)) != ("demo-1", LOST_KEY):
+            (scratch / "tmp/doormat-key").touch()
+        lines += cargo(scratch, toolchain, "generate-lockfile")[1]
+        if full_disk:
+            subprocess.check_call(
+                ["mount", "-t", "tmpfs", "-o", "size=8k", "-", scratch / "target"]
+            )
+        for step in STEPS:
+            passed, output = cargo(scratch, toolchain, step)
+            lines += sandboxed(folder, call + step.split(), output)
+            if not passed:
+                result = "test-fail" if step == STEPS[-1] else "build-fail"
+                break
+        if full_disk:
+            subprocess.check_call(["umount", scratch / "target"])
+    return result, in_sandbox_paths("\n".join(lines) + "\n", scratch)
+
+
+def in_sandbox_paths(log: str, scratch: Path) -> str:
+    for real, shown in {
+        scratch / "builds": "/opt/rustwide",
+        scratch / "registry": f"{CARGO_HOME}/registry/src/registry.example",
+        scratch: "/opt/rustwide",
+        os.environ.get("RUSTUP_HOME", Path.home() / ".rustup"): "/opt/rustwide/rustup-home",
+    }.items():
+        log = log.replace(str(real), shown)
+    return log
+
+
+def comparison(results: list[str], end_log: str) -> str:
+    start, end = map(("build-fail", "test-fail", "test-pass").index, results)
+    if end < start:
+        return "spurious-regressed" if "No space left" in end_log else "regressed"
+    return "fixed" if end > start else results[0]
+
+
+def record(experiment: str, crates: list[str]) -> None:
+    shutil.rmtree(HERE / experiment, ignore_errors=True)
+    for crate in crates:
+        manifest = tomllib.loads((HERE / "crates" / crate / "Cargo.toml").read_text())
+        version = manifest["package"]["version"]
+        results, logs = zip(
+            *(build(experiment, crate, version, side) for side in (0, 1)), strict=True
+        )
+        folder = HERE / experiment / comparison(list(results), logs[1]) / "reg" / crate / version
+        folder.mkdir(parents=True)
+        for toolchain, log in zip(TOOLCHAINS, logs, strict=True):
+            (folder / f"{toolchain_name(toolchain)}.txt").write_text(log)
+
+
+if __name__ == "__main__":
+    record("demo-1", sorted(path.parent.name for path in HERE.glob("crates/*/Cargo.toml")))
+    record("demo-2", RERUN.split())

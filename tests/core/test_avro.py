@@ -1,0 +1,155 @@
+import io
+import json
+import typing
+from datetime import datetime
+from pathlib import Path
+
+import avro.io
+import avro.schema
+import fastavro
+import msgspec
+import pytest
+import zstandard
+from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibilityType
+from hypothesis import given
+from hypothesis import strategies as st
+
+import craterlog_core.avro
+from craterlog_core.avro import SCHEMA_FILES, decode, encode
+from craterlog_core.errors import RecordError
+from craterlog_core.records import MAX_LOG_BYTES, BuildEvent, ClassifiedBuild, LogChunk
+from tests.support.records import CHUNK, CLASSIFIED, EVENT
+
+SCHEMAS = Path(__file__).parents[2] / "schemas"
+VERSIONS = sorted(SCHEMAS.glob("v*"), key=lambda folder: int(folder.name[1:]))
+PRIMITIVES = {
+    "string": str,
+    "bytes": bytes,
+    "boolean": bool,
+    "int": int,
+    "long": int,
+    "double": float,
+}
+each_record = pytest.mark.parametrize(
+    "record", [CHUNK, EVENT, CLASSIFIED], ids=lambda r: type(r).__name__
+)
+
+
+def schema_text(kind, folder=VERSIONS[-1]):
+    return (folder / SCHEMA_FILES[kind]).read_text()
+
+
+def shape_of_schema(schema):
+    match schema:
+        case ["null", inner]:
+            return ("optional", shape_of_schema(inner))
+        case {"type": "record", "fields": fields}:
+            assert all(field["doc"] for field in [schema, *fields])
+            return [
+                (f["name"], shape_of_schema(f["type"]), f.get("default", "required"))
+                for f in fields
+            ]
+        case {"type": "array", "items": items}:
+            return ("array", shape_of_schema(items))
+        case {"type": "map", "values": values}:
+            return ("map", shape_of_schema(values))
+        case {"logicalType": "timestamp-millis"}:
+            return datetime
+    return PRIMITIVES[schema]
+
+
+def shape_of_type(annotation):
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if type(None) in arguments:
+        return ("optional", shape_of_type(arguments[0]))
+    if origin is typing.Literal:
+        return str
+    if origin:
+        return ("array" if origin is tuple else "map", shape_of_type(arguments[0]))
+    if issubclass(annotation, msgspec.Struct):
+        return [
+            (f.name, shape_of_type(f.type), default_of(f))
+            for f in msgspec.structs.fields(annotation)
+        ]
+    return annotation
+
+
+def default_of(field):
+    if field.required:
+        return "required"
+    default = field.default_factory() if field.default is msgspec.NODEFAULT else field.default
+    return json.loads(json.dumps(default))
+
+
+@pytest.mark.parametrize("kind", SCHEMA_FILES)
+def test_each_schema_is_documented_and_has_the_fields_types_and_defaults_of_its_record(kind):
+    assert shape_of_schema(json.loads(schema_text(kind))) == shape_of_type(kind)
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("kind", SCHEMA_FILES)
+def test_the_newest_schema_can_read_every_released_one(kind, folder):
+    reader, writer = (avro.schema.parse(schema_text(kind, f)) for f in (VERSIONS[-1], folder))
+    verdict = ReaderWriterCompatibilityChecker().get_compatibility(reader, writer)
+    assert verdict.compatibility is SchemaCompatibilityType.compatible, verdict.messages
+
+
+@each_record
+def test_a_record_comes_back_equal(record):
+    assert decode(encode(record), type(record)) == record
+
+
+@each_record
+def test_apaches_own_library_reads_our_records(record):
+    schema, data = avro.schema.parse(schema_text(type(record))), encode(record)
+    fields = avro.io.DatumReader(schema).read(avro.io.BinaryDecoder(io.BytesIO(data[10:])))
+    if "log" in fields:
+        fields["log"] = zstandard.decompress(fields["log"])
+
+    # That library leaves a logical type as {"type":"long"}; the specification's form is "long".
+    canonical = avro.schema.parse(schema.canonical_form.replace('{"type":"long"}', '"long"'))
+    assert data[:10] == b"\xc3\x01" + canonical.fingerprint("CRC-64-AVRO")
+    assert msgspec.convert(fields, type(record)) == record
+
+
+def test_a_record_from_before_a_field_was_added_gets_its_default(monkeypatch):
+    old = json.loads(schema_text(LogChunk))
+    assert old["fields"][-1]["type"]["fields"].pop()["name"] == "log_url"
+    header, body = b"\xc3\x01old-hash", io.BytesIO()
+    fastavro.schemaless_writer(
+        body, old, msgspec.to_builtins(CHUNK, builtin_types=(bytes, datetime))
+    )
+    known = {header: fastavro.parse_schema(old), **craterlog_core.avro._versions(LogChunk)}
+    monkeypatch.setattr(craterlog_core.avro, "_versions", lambda kind: known)
+
+    origin = msgspec.structs.replace(CHUNK.origin, log_url=None)
+    assert decode(header + body.getvalue(), LogChunk) == msgspec.structs.replace(
+        CHUNK, origin=origin
+    )
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b"", "not an Avro single-object record"),
+        (b'{"line": "hello"}', "not an Avro single-object record"),
+        (encode(CHUNK), "is no BuildEvent that this version knows"),
+        (encode(EVENT)[:-5], "damaged BuildEvent"),
+        (encode(BuildEvent(EVENT.facts, bytes(MAX_LOG_BYTES + 1))), "its log is over"),
+    ],
+    ids=["empty", "json", "another kind", "cut off", "bomb"],
+)
+def test_what_is_no_record_is_refused_with_the_reason(data, reason):
+    with pytest.raises(RecordError, match=reason):
+        decode(data, BuildEvent)
+
+
+@given(st.integers(10, len(encode(CLASSIFIED)) - 1), st.binary(min_size=1, max_size=8))
+def test_damage_gives_a_record_or_a_record_error(position, noise):
+    data = bytearray(encode(CLASSIFIED))
+    data[position : position + len(noise)] = noise
+    try:
+        outcome = decode(bytes(data), ClassifiedBuild)
+    except RecordError as error:
+        outcome = error
+    assert isinstance(outcome, ClassifiedBuild | RecordError)

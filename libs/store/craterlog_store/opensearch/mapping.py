@@ -20,12 +20,13 @@ CHECKSUM = "checksum"  # summed, it tells whether anything changed
 
 # Few enough for the sum over 30 million builds to be exact in a double.
 CHECKSUMS = 2**28
+# Those that a report reads come first, since a reader stops at the last one that it needs.
 ROW_FIELDS = (
-    "crate_id", "id", "experiment", "crate", "version", "sha", "toolchain", "side", "mode", "host",
-    "worker", "live", "finished_at", "duration_s", "received_at", "crater_result", "comparison",
-    "complete", "truncated", "attempts", "log_bytes", "memory_limit_bytes", "outcome", "cause",
-    "blame", "spurious", "phase", "culprit", "culprit_version", "error_codes", "fingerprint",
-    "title", "rule", "details", "rules_version",
+    "crate_id", "id", "host", "experiment", "side", "toolchain", "outcome", "cause", "blame",
+    "spurious", "phase", "culprit", "error_codes", "fingerprint", "title", "crater_result",
+    "comparison", "details", "crate", "version", "sha", "mode", "worker", "live", "finished_at",
+    "duration_s", "received_at", "complete", "truncated", "attempts", "log_bytes",
+    "memory_limit_bytes", "culprit_version", "rule", "rules_version",
 )  # fmt: skip
 
 # The details that are fields of their own as well, which a chart needs.

@@ -7,10 +7,10 @@ unsorted for one stretch of crates at a time.
 
 from binascii import a2b_base64
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -44,7 +44,7 @@ def read_rows(reader: Reader, query: Dsl, fields: Sequence[str]) -> Iterator[Row
     """As `Store.rows`. A build that is written meanwhile appears once or not at all."""
     if unknown := [field for field in fields if not kind_of(field) and field != "details"]:
         raise QueryError(f"builds have no field {unknown[0]}")
-    if all(_stored_as(field) in mapping.ROW_FIELDS for field in fields):
+    if fields and all(_stored_as(field) in mapping.ROW_FIELDS for field in fields):
         return _RowReader(reader, query, fields).read()
     return _from_whole_builds(reader, query, fields)
 
@@ -54,9 +54,10 @@ class _RowReader:
         self._reader = reader
         self._query = query
         self._fields = fields
-        wanted = {"crate_id", *map(_stored_as, fields)}
-        types = [_TYPES[name] if name in wanted else msgspec.Raw for name in mapping.ROW_FIELDS]
-        self._decode = msgspec.msgpack.Decoder(tuple[*types]).decode  # type: ignore[valid-type]
+        last = max(mapping.ROW_FIELDS.index(_stored_as(field)) for field in fields)
+        typed = [(name, _TYPES[name]) for name in mapping.ROW_FIELDS[: last + 1]]
+        start_of_row = msgspec.defstruct("StartOfRow", typed, array_like=True, gc=False)
+        self._decode = msgspec.msgpack.Decoder(start_of_row).decode
 
     def read(self) -> Iterator[Row]:
         for page in self._pages(_NO_CRATE):
@@ -74,14 +75,15 @@ class _RowReader:
         """Crate ids that part the builds about evenly. Low checksums make a fair sample."""
         below = mapping.CHECKSUMS * _SAMPLES_PER_STRETCH // BUILDS_PER_STRETCH
         sample = self._pages({"range": {mapping.CHECKSUM: {"lt": below}}})
-        crate_ids = sorted(row[0] for page in sample for row in page if row[0])
+        crate_ids = sorted(row.crate_id for page in sample for row in page if row.crate_id)
         return sorted(set(crate_ids[_SAMPLES_PER_STRETCH::_SAMPLES_PER_STRETCH]))
 
     def _stretch(self, start: str | None, end: str | None) -> Iterator[Row]:
         pages = self._pages({"range": {"crate_id": {"gte": start, "lt": end}}})
-        return self._select(sorted([row for page in pages for row in page], key=itemgetter(0)))
+        rows = [row for page in pages for row in page]
+        return self._select(sorted(rows, key=attrgetter("crate_id")))
 
-    def _pages(self, within: Dsl) -> Iterator[list[Row]]:
+    def _pages(self, within: Dsl) -> Iterator[list[Any]]:
         body = {
             "query": {"bool": {"filter": [self._query, within]}},
             "stored_fields": "_none_",
@@ -92,12 +94,12 @@ class _RowReader:
             # OpenSearch leaves the padding off, and more than enough does no harm.
             yield [decode(a2b_base64(hit.fields.row[0] + "==")) for hit in page]
 
-    def _select(self, rows: list[Row]) -> Iterator[Row]:
-        columns = []
+    def _select(self, rows: list[Any]) -> Iterator[Row]:
+        columns: list[Iterable[Any]] = []
         for field in self._fields:
-            column = map(itemgetter(mapping.ROW_FIELDS.index(_stored_as(field))), rows)
+            column = map(attrgetter(_stored_as(field)), rows)
             key = field.removeprefix(DETAILS)
-            columns.append([*column] if key == field else [found.get(key) for found in column])
+            columns.append(column if key == field else [found.get(key) for found in column])
         return zip(*columns, strict=True)
 
 

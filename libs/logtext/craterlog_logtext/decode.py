@@ -6,7 +6,9 @@ import re
 # Colour and cursor codes, then titles and links, then the short escapes. A browser or an editor
 # that cannot show the escape character leaves U+FFFD or U+241B in its place.
 _ESCAPE = re.compile(
-    rb"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[(-+][0-~]|[0-~])?"
+    rb"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]"
+    rb"|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
+    rb"|[(-+]?[0-~])?"
 )
 _SHOWN_ESCAPE = re.compile(rb"(?:\xef\xbf\xbd|\xe2\x90\x9b)\[[0-9;]{0,64}[mK]")
 _STREAM_PREFIX = re.compile(rb"[^\r]{0,80}?(\[INFO\] \[std(?:out|err)\] )")

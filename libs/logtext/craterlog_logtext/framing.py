@@ -20,8 +20,9 @@ def _removed(_: re.Match[bytes]) -> bytes:
 
 
 def _record(match: re.Match[bytes]) -> bytes:
-    parts = match.groupdict()
-    return _LEVELS.get(parts.get("level", b""), b"[INFO] ") + _VOICES.get(parts.get("voice"), b"")
+    parts = match.groupdict(b"")
+    level, voice = parts.get("level", b""), parts.get("voice", b"")
+    return _LEVELS.get(level, b"[INFO] ") + _VOICES.get(voice, b"")
 
 
 # What can stand before each line, outermost first. `re` compiles each on first use.
@@ -43,6 +44,8 @@ _LAYERS: tuple[tuple[bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
     # 2017 and 2018.
     (rb"%b(?: |$)(?:(?P<voice>boom!|blam!|kablam!)(?: |$))?" % _LEVEL, _record),
     (rb"(?P<voice>boom!|blam!|kablam!)(?: |$)", _record),
+    # A paste that left out the level.
+    (rb"(?=\[std(?:out|err)\])", _record),
 )
 _FENCE = rb"(?m)^ {0,3}(?:```|~~~)[\w`~ -]{0,40}$"
 _INDENTED_RECORD = rb"(?m)^([ \t]{1,8})\[(?:INFO|WARN|ERROR)\] "

@@ -19,7 +19,7 @@ _VOLATILE = {
 _ANY_VOLATILE = re.compile(
     r"\b(?=\w)(?:" + "|".join(f"(?P<{name}>{part})" for name, part in _VOLATILE.items()) + ")"
 )
-_POSITION = re.compile(r"(?<=\.rs):\d+(?::\d+)?|(?<=\(line) \d+(?=\))")
+_POSITION = re.compile(r"(?<=\.rs):\d+(?::\d+)?|(?: -)? \(line \d+\)")
 _QUOTED = re.compile(r"`[^`\n]{0,2000}`|\"[^\"\n]{0,2000}\"|(?<!\w)'[^'\n]{0,200}'(?!\w)")
 _PATH = re.compile(r"(?<![^\s(=\[])[\w.:~<>@+%-]{0,200}[/\\][^\s:,;)\]]*")
 _NUMBER = re.compile(r"\b\d[\d.]*")

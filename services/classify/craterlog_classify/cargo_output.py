@@ -1,0 +1,203 @@
+"""Cuts what cargo and the programs under it printed into passages. Warnings give none."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from craterlog_classify.packages import attribute
+from craterlog_classify.passages import (
+    MAX_PASSAGES,
+    QUOTED_SOURCE,
+    Passage,
+    Scope,
+    without_backtraces,
+)
+from craterlog_classify.steps import Step
+from craterlog_classify.streams import Output, Stream
+
+_STATUS = (
+    rb"(?:Compiling|Checking|Documenting|Finished|Running|Updating|Downloading|Downloaded|Blocking"
+    rb"|Locking|Adding|Fresh|Dirty|Building|Fixed|Migrating|Generated|Installing|Executable) "
+)
+# Cargo aligns its verbs to column 12, and indents those of a cargo that a build script runs.
+_PROGRESS = rb"(?= *+[A-Z])(?=[ A-Za-z]{11}[a-z] ) *+" + _STATUS
+_ERROR = rb"error(?:\[E\d{4}\])?:"
+_HEAD = re.compile(rb"\n(?:(?P<error>%b)|warning(?:\[\w{1,40}\])?:)" % _ERROR)
+_ERROR_HEAD = re.compile(rb"\n(?P<error>%b)" % _ERROR)
+_DIAGNOSTIC_BODY = re.compile(
+    rb".*(?:\n(?!%b)(?:[ \t]|\d+ +[-+~|]|note:|help:|\.\.\.|(?=\n[ \t]|\nnote:|\nhelp:)).*)*+"
+    % _PROGRESS
+)
+_CARGO_BODY = re.compile(rb".*(?:\n(?!%b|warning:|fatal:|thread '|%b).*)*+" % (_ERROR, _PROGRESS))
+_UNINDENTED_SCRIPT_BODY = re.compile(rb".*(?:\n(?!(?:warning|error): build failed).*)*+")
+_STRAY_LINE = re.compile(
+    rb"\n(?! *%b|[ \t]*(?:\n|\Z)|[0-9a-f]{40,64}(?:\n|\Z)|su: |WARNING: )" % _STATUS
+)
+_ANY_PROGRESS = re.compile(rb"\n *" + _STATUS)
+
+_SUMMARY = re.compile(rb"error: (?:aborting due to|build failed|Compilation failed, aborting)")
+_RUSTC_SUMMARY = re.compile(rb"\nerror: (?:aborting due to|could not compile .{0,200} due to)")
+_CARGO_HEAD = re.compile(
+    rb"error: (?:[Cc]ould not (?:compile|document)|failed to run custom build)"
+)
+_SPAN = re.compile(rb"\n *(?:--> (?P<file>[^\n:]*(?::\\[^\n:]*)?)|\||= (?:note|help):)")
+_LINKER_HEAD = re.compile(rb"error: (?:linking with|linker [`']|could not exec the linker)")
+_LINKER_COMMAND = re.compile(rb'(?<== note: ) ?(?:LC_ALL=|PATH=|env |"[^"\n]{1,300}" ").*')
+_LINT_NOTE = re.compile(
+    rb"#\[(?:deny|forbid)\([\w:]+\)\]`|lint level (?:is )?defined here|`-[DF] ?[\w:-]+`"
+    rb"|rust-clippy/.{0,40}index\.html#|#\[(?:deny|forbid)\([\w:]+\)\] (?:on by|implied)"
+)
+# The hard errors that have no code and are reported in the same pass as lints.
+_HARD_ERROR = re.compile(
+    rb"error: (?:cannot find|couldn't read|expected |environment variable|internal compiler"
+    rb"|proc.macro|custom attribute|no rules expected|lifetime may not|failed to|could not|unable)"
+)
+_SCRIPT_SECTION = re.compile(rb"\n *--- (stdout|stderr)(?=\n|\Z)")
+_SCRIPT_WARNING = re.compile(rb"(?<=\n)(?! *cargo::?(?:warning|error)=).+")
+_SCRIPT_CHATTER = re.compile(
+    rb"(?<=\n) *(?:cargo::?(?:rerun-if|rustc-)|running:? |[A-Z][\w-]{1,80} = (?:None|Some)"
+    rb"|(?:cargo:warning=)?(?:\S{1,300}: )?(?:warning|WARNING): |(?:cargo:warning=)?[ \d]{1,12}\|).*"
+)
+_FALLBACK = re.compile(
+    rb"(?i)(?<!try )(?<!consider )(?:falling back (?:to|on)|using (?:the )?(?:bundled|vendored)"
+    rb"|building (?:\S{1,40} )?from (?:bundled |vendored )?source|succeeded on retry).*"
+)
+_FRAGMENT_SCOPES: tuple[Scope, ...] = (
+    "cargo",
+    "agent",
+    "linker",
+    "build-script",
+    "test-run",
+    "test-output",
+)
+
+
+def read_cargo_output(output: Output, step: Step, start: int = 0) -> list[Passage]:
+    """The passages of a step that ran no tests, from offset `start` of its standard error."""
+    passages = list(islice(_read_stream(output.stderr, step, start), MAX_PASSAGES))
+    if output.stdout is not output.stderr and step.kind != "test":
+        passages[:0] = islice(_read_diagnostics(output.stdout), MAX_PASSAGES)
+    if step.kind is None and not start:
+        passages += _as_fragment(passages, output)
+    return attribute(_with_lints(passages))
+
+
+def _read_diagnostics(stream: Stream) -> Iterator[Passage]:
+    """Crater puts nothing but rustc's messages on standard output."""
+    for head in _ERROR_HEAD.finditer(stream.text):
+        start = head.start() + 1
+        if not _SUMMARY.match(stream.text, start):
+            yield _diagnostic(stream, start, _end(_DIAGNOSTIC_BODY, stream.text, start))
+
+
+def _read_stream(stream: Stream, step: Step, position: int) -> Iterator[Passage]:
+    text = stream.text
+    stray: Scope = "cargo" if step.kind in ("fetch", "prepare") else "compiler"
+    summaries = [summary.start() for summary in _RUSTC_SUMMARY.finditer(text, position)]
+    rustc_until = summaries[-1] if summaries else -1
+    while head := _HEAD.search(text, position):
+        yield from _stray(stream, stray, position, head.start())
+        start = head.start() + 1
+        position = _end(_DIAGNOSTIC_BODY, text, start)
+        if not head["error"]:
+            # The body of a failed request that cargo will repeat is not indented.
+            if text.startswith(b"warning: spurious", start):
+                position = _end(_CARGO_BODY, text, start)
+        elif _SUMMARY.match(text, start):
+            continue
+        elif text.startswith(b"error: failed to run custom build command", start):
+            position = _script_end(text, start)
+            yield from _build_script(stream, start, position)
+        elif _is_from_rustc(text, start, position, before_summary=start < rustc_until):
+            yield _diagnostic(stream, start, position)
+        else:
+            position = _end(_CARGO_BODY, text, start)
+            body = QUOTED_SOURCE.sub(b"", without_backtraces(text[start:position]))
+            yield Passage("cargo", body, stream, start)
+    yield from _stray(stream, stray, position, len(text))
+
+
+def _end(body: re.Pattern[bytes], text: bytes, start: int) -> int:
+    match = body.match(text, start)
+    return match.end() if match else start
+
+
+def _stray(stream: Stream, scope: Scope, start: int, end: int) -> Iterator[Passage]:
+    if line := _STRAY_LINE.search(stream.text, start, end):
+        text = QUOTED_SOURCE.sub(b"", without_backtraces(stream.text[line.start() : end]))
+        yield Passage(scope, text[1:], stream, line.end(), decisive=b"\nfatal: " in text)
+
+
+def _is_from_rustc(text: bytes, start: int, end: int, *, before_summary: bool) -> bool:
+    if text.startswith(b"error[", start) or _LINKER_HEAD.match(text, start):
+        return True
+    if _CARGO_HEAD.match(text, start) or text.startswith(b"\n\nCaused by:", end):
+        return False
+    if span := _SPAN.search(text, start, end):
+        return not (span["file"] or b"").endswith((b".toml", b".lock"))
+    return before_summary
+
+
+def _diagnostic(stream: Stream, start: int, end: int) -> Passage:
+    text = QUOTED_SOURCE.sub(b"", stream.text[start:end])
+    if _LINKER_HEAD.match(text):
+        return Passage("linker", _LINKER_COMMAND.sub(b"", text), stream, start)
+    return Passage("diagnostic", text, stream, start)
+
+
+def _with_lints(passages: list[Passage]) -> list[Passage]:
+    """Tell denied lints from hard errors. Rustc names a lint only the first time that it fires."""
+    lint_heads: set[bytes] = set()
+    for index, passage in enumerate(passages):
+        if passage.scope != "diagnostic":
+            continue
+        head = passage.text.partition(b":")[0]
+        if _LINT_NOTE.search(passage.text) or (
+            head in lint_heads and not _HARD_ERROR.match(passage.text)
+        ):
+            lint_heads.add(head)
+            passages[index] = replace(passage, scope="lint")
+    return passages
+
+
+def _script_end(text: bytes, start: int) -> int:
+    end = _end(_CARGO_BODY, text, start)
+    if text.find(b"\n--- std", start, end) >= 0:
+        return _end(_UNINDENTED_SCRIPT_BODY, text, start)
+    return end
+
+
+def _build_script(stream: Stream, start: int, end: int) -> Iterator[Passage]:
+    """A script's failure, and apart from it the progress notes on its standard output."""
+    text = _SCRIPT_CHATTER.sub(b"", without_backtraces(stream.text[start:end]))
+    sections = {match[1]: match.end() for match in _SCRIPT_SECTION.finditer(text)}
+    stdout, stderr = sections.get(b"stdout"), sections.get(b"stderr")
+    if stdout and stderr and stdout < stderr and text[stderr:].strip():
+        notes = text[stdout:stderr]
+        skipped = b"\n" * text.count(b"\n", 0, stdout)
+        yield Passage("build-script-output", skipped + _since_fallback(notes), stream, start)
+        warnings = _SCRIPT_WARNING.sub(b"", _since_fallback(notes))
+        text = text[:stdout] + warnings + _since_fallback(text[stderr:])
+    elif first := stdout or stderr:
+        text = text[:first] + _since_fallback(text[first:])
+    yield Passage("build-script", text, stream, start)
+
+
+def _since_fallback(text: bytes) -> bytes:
+    """Drop what a script printed before it found another way: it survived that."""
+    survived = max((match.end() for match in _FALLBACK.finditer(text)), default=0)
+    return b"\n" * text.count(b"\n", 0, survived) + text[survived:]
+
+
+def _as_fragment(passages: list[Passage], output: Output) -> list[Passage]:
+    """A paste that starts in mid-message could be any program's."""
+    if any(passage.scope not in ("cargo", "compiler") for passage in passages):
+        return []
+    strays = [passage for passage in passages if passage.scope == "compiler"]
+    if output.stdout is not output.stderr:
+        strays += _stray(output.stdout, "compiler", 0, len(output.stdout.text))
+    if any(passage.decisive for passage in passages):
+        strays = [stray for stray in strays if not _ANY_PROGRESS.search(stray.stream.text)]
+    return [replace(stray, scope=scope) for stray in strays[:8] for scope in _FRAGMENT_SCOPES]

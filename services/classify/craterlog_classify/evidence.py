@@ -1,0 +1,62 @@
+"""Chooses the few lines that a person would quote."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from craterlog_classify.matching import Hit
+from craterlog_classify.passages import Passage
+from craterlog_core.records import Evidence
+
+MAX_LINES = 4
+
+_PANIC = re.compile(rb"(?m)^[ \t]*thread '.{0,500}?' (?:\(\d+\) )?panicked at.*(?:(?<=:)\n+(?=.))?")
+_FIRST_LINE = re.compile(rb"\S")
+_FAILED_TEST = re.compile(rb"(?m)^test \S.{0,500} \.\.\. FAILED")
+_LAST_CAUSE = re.compile(rb"Caused by:\n(?=.)")
+
+
+def choose_evidence(
+    winner: Hit, position: int, agreeing: Sequence[Hit], passages: Sequence[Passage]
+) -> tuple[Evidence, ...]:
+    """First the line at `position`, which states the cause, then those that place it."""
+    chosen: dict[int, Evidence] = {}
+    for passage, offset in _candidates(winner, position, agreeing, passages):
+        quote = passage.quote(offset)
+        if quote.text and all(quote.text != other.text for other in chosen.values()):
+            chosen.setdefault(quote.line, quote)
+        if len(chosen) == MAX_LINES:
+            break
+    return tuple(chosen.values())
+
+
+def _candidates(
+    winner: Hit, position: int, agreeing: Sequence[Hit], passages: Sequence[Passage]
+) -> Iterator[tuple[Passage, int]]:
+    passage, text = winner.passage, winner.passage.text
+    yield passage, position
+    line_start = text.rfind(b"\n", 0, position) + 1
+    for panic in _PANIC.finditer(text):
+        # The message of a panic stands on the line after its place.
+        if panic.start() <= line_start and text.count(b"\n", panic.end(), line_start) < 2:
+            yield passage, panic.start()
+            yield passage, panic.end()
+            break
+    supporting = ((hit.passage, stated_at(hit.locate())) for hit in agreeing)
+    if passage.scope in ("cargo", "linker", "build-script", "diagnostic", "lint"):
+        if passage.decisive and (head := _FIRST_LINE.search(text)):
+            yield passage, head.start()
+    elif passage.scope in ("test-output", "doctest", "test-message"):
+        for run in passages:
+            if run.scope == "test-run" and (failed := _FAILED_TEST.search(run.text)):
+                yield run, failed.start()
+        if head := _FIRST_LINE.search(text):
+            yield passage, head.start()
+    if passage.scope == "cargo" and (causes := list(_LAST_CAUSE.finditer(text))):
+        yield passage, causes[-1].end()
+    yield from supporting
+
+
+def stated_at(match: re.Match[bytes]) -> int:
+    """Where a rule's match states the cause: at its `message`, or else where it starts."""
+    index = match.re.groupindex.get(b"message")  # type: ignore[call-overload]
+    return match.start(index) if index and match.start(index) >= 0 else match.start()

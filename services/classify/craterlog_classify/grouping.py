@@ -1,0 +1,109 @@
+"""Titles and fingerprints: which failures one fix, or one bug report, would cover."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+
+from craterlog_classify.libtest import FailedTest
+from craterlog_classify.passages import Passage
+from craterlog_classify.rules import FIELD, Rule
+from craterlog_logtext.normalise import normalise, template, without_positions
+
+# Raise this when equal failures get another fingerprint than before.
+FINGERPRINT_VERSION = 1
+TITLE_CHARS = 160
+
+_OPTIONAL = re.compile(r"\[([^\[\]{]*\{[^\[\]]*)\]")
+# Messages that any mistake can bring about. They are matched after `template`.
+_COMMONPLACE = re.compile(
+    r"(?:error(?:\[\w+\])?: )?(?:mismatched |type annotations needed|the trait bound|cannot find "
+    r"|unresolved import|failed to resolve|no (?:method|function|variant|field|associated|rules)"
+    r"|expected |unexpected |this (?:function|method|enum|struct) takes|cannot (?:borrow|move|assign)"
+    r"|(?:use|borrow) of (?:partially )?moved|`_` (?:does not live|doesn't impl|is not an? |cannot be s)"
+    r"|lifetime may not|missing (?:field|lifetime|generics)|not all trait items|non-exhaustive"
+    r"|can't find crate|couldn't read|file not found|type mismatch|the (?:method|name) `_`"
+    r"|multiple applicable|`_` is ambiguous|evaluation (?:of|panicked)|temporary value|environment var"
+    r"|\w+ `_` is private|binary operation|`_` (?:arms|and `_`) have|struct `_` has no|can't compare"
+    r"|called `_`|assertion|explicit panic|not (?:yet )?implemented|index out of|attempt to "
+    r"|internal error: entered|command did not execute|error occurred|failed to run custom"
+    r"|Os \{|No such file|process didn't exit|linking with|\S+ panicked$)"
+)
+_QUOTED = re.compile(r"`([^`]{1,200})`")
+# A name from the standard library is the same in every crate, so it does tell failures apart.
+_STANDARD = re.compile(
+    r"(?:std|core|alloc|proc_macro)::[\w:]+|(?:Box|Vec|Option|Result|Rc|Arc|Cow)<[_, ]+>"
+)
+_SHARED_CODE = re.compile(r"(?:^|/)(?:library|lib(?:core|std|alloc))/|/registry/src/")
+_FILESYSTEMS = (
+    ("docker", re.compile(rb"/docker/|containerd|overlay|from daemon|sandbox (?:container|image)")),
+    ("tmp", re.compile(rb"(?<![\w.])/(?:var/)?tmp\b|\\Temp\\")),
+    ("workspace", re.compile(rb"/workspace|/opt/(?:rustwide|crater)|[/\\]target[/\\]|cargo-home")),
+)
+STORAGE = {
+    "docker": "Docker's storage",
+    "tmp": "The temporary folder",
+    "workspace": "The workspace's disk",
+    "unknown": "A disk that the tests write to",
+}
+
+
+def fill(text: str, fields: Mapping[str, str]) -> str:
+    """Replace each `{field}` or `{field|fallback}`; drop a [part] whose field is empty."""
+
+    def value(names: str) -> str:
+        return next(filter(None, map(fields.get, names.split("|"))), "")
+
+    def optional(part: re.Match[str]) -> str:
+        return part[1] if all(map(value, FIELD.findall(part[1]))) else ""
+
+    return FIELD.sub(lambda field: value(field[1]), _OPTIONAL.sub(optional, text))
+
+
+def title(rule: Rule, fields: Mapping[str, str]) -> str:
+    line = " ".join(normalise(fill(rule.title, fields)).split()) or rule.id
+    return line if len(line) <= TITLE_CHARS else line[: TITLE_CHARS - 1] + "…"
+
+
+def fingerprint(rule: Rule, fields: Mapping[str, str]) -> str:
+    """A hash of the cause and the rule's `group`, by default its id and its title's fields."""
+    group = rule.group
+    if group is None:
+        group = " ".join([rule.id, *sorted({field[0] for field in FIELD.finditer(rule.title)})])
+    key = fill(group, {**fields, "message": fields["shape"]})
+    stable = normalise(without_positions(f"{rule.cause}\0{key}"))
+    return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(stable.encode()).hexdigest()[:16]}"
+
+
+def signature(message: str, shape: str, culprit: str | None) -> str:
+    """The message's shape, with the culprit where the message alone says too little."""
+    if not _says_little(shape):
+        return shape
+    quoted = _QUOTED.findall(message)
+    if quoted and all(_STANDARD.fullmatch(name) for name in quoted):
+        return "\0".join([shape, *quoted])
+    return f"{shape}\0{culprit or quoted}"
+
+
+def tests_signature(tests: Sequence[FailedTest]) -> str:
+    """What the tests said, and their names unless shared code gave all of them the same reason."""
+    shapes = {template(test.message) for test in tests}
+    shared = all(_SHARED_CODE.search(test.place) for test in tests)
+    if len(shapes) == 1 and shared and not _says_little(shape := min(shapes)):
+        return shape
+    return repr(sorted((test.name, template(test.message), test.compared) for test in tests))
+
+
+def full_filesystem(passage: Passage, position: int) -> str:
+    """Which file system is full, from the line that says so or the chain of errors above it."""
+    texts = [passage.line_at(position)]
+    if passage.scope in ("cargo", "agent"):
+        texts.append(passage.text[:position].partition(b"process didn't exit")[0])
+    for text in texts:
+        for name, pattern in _FILESYSTEMS:
+            if pattern.search(text):
+                return name
+    return "unknown" if passage.scope.startswith(("test", "doctest")) else "workspace"
+
+
+def _says_little(shape: str) -> bool:
+    return shape.count(" ") < 2 or _COMMONPLACE.match(shape) is not None

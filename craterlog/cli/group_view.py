@@ -24,15 +24,17 @@ _FLAG_STYLES = {"new": "bold reverse yellow", "back": "bold reverse red"}
 _EVIDENCE_LINES = 3
 _EVIDENCE_CHARS = 300
 _NAMES = 4
+_PAGE_COLUMNS = 120
 
 
 def print_trimmed(console: Console, parts: Iterable[RenderableType]) -> None:
     """Rich pads a table's lines with spaces, which get in the way of copying and of `diff`."""
+    page = console.options.update_width(min(console.width, _PAGE_COLUMNS))
     for part in parts:
         if isinstance(part, str | Text):
             console.print(part, soft_wrap=True)
             continue
-        for segments in console.render_lines(part, pad=False):
+        for segments in console.render_lines(part, page, pad=False):
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
             console.print(line, soft_wrap=True)

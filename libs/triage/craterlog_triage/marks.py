@@ -1,5 +1,6 @@
 """What people decided about groups. A mark belongs to a fingerprint, so every run shows it."""
 
+from contextlib import suppress
 from typing import get_args
 
 import msgspec
@@ -8,6 +9,7 @@ from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_core.records import now
 from craterlog_store.conditions import Prefix, where
 from craterlog_store.interface import Store
+from craterlog_store.lookup import find_build
 from craterlog_triage.model import Mark as Mark
 from craterlog_triage.model import MarkState
 
@@ -109,7 +111,7 @@ def find_fingerprint(store: Store, text: str) -> str:
         raise UsageError(f"{text} starts several fingerprints: {', '.join(sorted(found)[:3])}")
     if found:
         return str(found.pop())
-    build = store.get(text) if text else None
-    if build is None or build.fingerprint is None:
-        raise NotFoundError(f"no group has the fingerprint {text}")
-    return build.fingerprint
+    with suppress(NotFoundError):
+        if fingerprint := find_build(store, text).fingerprint:
+            return fingerprint
+    raise NotFoundError(f"no group has the fingerprint {text}, and no failed build has that id")

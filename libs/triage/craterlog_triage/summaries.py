@@ -3,7 +3,7 @@
 A kept summary only saves time. Without it, or where the store cannot be written, all still works.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from craterlog_core.errors import CraterlogError
-from craterlog_store.interface import Store
+from craterlog_store.interface import Document, Store
 from craterlog_triage.model import Report
 from craterlog_triage.report import (
     GROUPS_WITH_EVIDENCE,
@@ -61,11 +61,7 @@ def report_and_keep(store: Store, experiments: Sequence[str | None]) -> Report:
 def kept_summary(store: Store, experiments: Sequence[str | None]) -> Kept | None:
     """The summary as last counted, with today's marks. It takes milliseconds."""
     found = store.documents.get(_KIND, _key(experiments))
-    if found is None:
-        return None
-    try:
-        summary = msgspec.json.decode(found.value["report"], type=Report)
-    except msgspec.DecodeError:  # kept by another version
+    if found is None or (summary := _decode(found)) is None:
         return None
     apply_marks(store, summary)
     return Kept(summary, found.value["revision"] == store.revision())
@@ -75,6 +71,21 @@ def current_summary(store: Store, experiments: Sequence[str | None]) -> Report:
     """The kept summary if nothing has changed since, and otherwise one counted now."""
     kept = kept_summary(store, experiments)
     return kept.summary if kept and kept.current else summarise(report_and_keep(store, experiments))
+
+
+def forget_summaries(store: Store, experiments: Collection[str | None]) -> None:
+    """Removes the summaries that these experiments are part of, and any that cannot be read."""
+    for found in list(store.documents.scan(_KIND)):
+        summary = _decode(found)
+        if summary is None or {summary.experiment, *summary.reruns} & set(experiments):
+            store.documents.delete(_KIND, found.key)
+
+
+def _decode(found: Document) -> Report | None:
+    try:
+        return msgspec.json.decode(found.value["report"], type=Report)
+    except msgspec.DecodeError:  # kept by another version
+        return None
 
 
 def _key(experiments: Sequence[str | None]) -> str:

@@ -1,0 +1,87 @@
+import pytest
+from markdown_it import MarkdownIt
+
+from craterlog_core.records import Evidence
+from craterlog_triage.issue import issue_for
+from craterlog_triage.markdown import LogLinks, logs_of, report_markdown
+from craterlog_triage.marks import set_mark
+from craterlog_triage.report import build_report
+from tests.support.logs import COMPILE_ERROR, crater_log
+from tests.support.runs import PASSED, failed, put_run
+
+UNRULY = [
+    "``` @octocat #12",
+    "` @octocat `` <b> | [x](y)",
+    "`@octocat\n````\n# @octocat\x1b[2J`",
+    "</details> \\` @octocat\\",
+]
+
+
+def outside_code(markdown):
+    """All that GitHub would read as text or markup."""
+    blocks = MarkdownIt("commonmark").enable("table").parse(markdown)
+    tokens = [token for block in blocks for token in block.children or [block]]
+    return " ".join(t.content for t in tokens if t.type not in ("fence", "code_inline"))
+
+
+@pytest.mark.parametrize("said", UNRULY)
+def test_what_a_log_says_stays_in_code(sqlite_store, said):
+    log = "\n".join([said, "`" * 9, "~~~", said]).encode()
+    broken = failed(
+        title=said, culprit=said, blame="dependency", evidence=(Evidence(1, said),), log=log
+    )
+    crates = {
+        f"o/{said[:14].replace('@', '')}": (PASSED, broken | {"commands": (said,)}),
+        "masked": (failed("oom", blame="crate", spurious=False, title=said), broken),
+        "cramped": (PASSED, failed("no-space", host=said, details={"filesystem": said})),
+    }
+    put_run(sqlite_store, crates, said, comparison=said, mode=said)
+    set_mark(sqlite_store, "1-compiler-error", "filed", link="https://a.example/(x)", note=said)
+    report = build_report(sqlite_store, [said])
+
+    issues = [issue_for(sqlite_store, report, group) for group in report.groups]
+    for markdown in (report_markdown(report, LogLinks()), *(issue.body for issue in issues)):
+        assert "@octocat" in markdown
+        assert "octocat" not in outside_code(markdown)
+        assert "\x1b" not in markdown
+    assert not any("@o" in issue.title or "\n" in issue.title for issue in issues)
+    assert all("Fingerprint:" in outside_code(issue.body) for issue in issues)
+
+
+def test_an_issue_quotes_the_whole_diagnostic_and_fits_whatever_the_size(sqlite_store):
+    broken = failed(
+        title="é" * 5000,
+        evidence=(Evidence(11, "error[E0308]: mismatched types"),),
+        log=crater_log(output=COMPILE_ERROR),
+    )
+    put_run(sqlite_store, {f"{'é' * 100}{n}": (PASSED, broken) for n in range(400)})
+    report = build_report(sqlite_store, ["pr-1"])
+    title, body = issue_for(sqlite_store, report, report.groups[0])
+
+    assert len(title) == 256
+    assert 60_000 < len(body.encode()) <= 65_536
+    assert f"- and {400 - body.count('- `é')} more\n" in body
+    diagnostic = COMPILE_ERROR.format(crate="pebble").splitlines()
+    assert "\n".join(["```text", *(line[16:] for line in diagnostic), "```"]) in body
+
+
+def test_logs_are_linked_in_craters_report_or_in_the_web_pages(sqlite_store):
+    start = {"log_url": "https://logs.example/a b"}
+    put_run(sqlite_store, {"org/my.repo": (start, failed(toolchain="try#ab+patch=a=b:/c"))})
+    report = build_report(sqlite_store, ["pr-1"])
+    (group,) = report.groups
+
+    def end_link(**where):
+        return logs_of(report, group, LogLinks(**where)).removeprefix(
+            "[start log](https://logs.example/a%20b), "
+        )
+
+    build_id = group.example.end_id
+    assert end_link() == f"end log `craterlog show {build_id} --log`"
+    assert (
+        end_link(web_url="http://web.example/")
+        == f"[end log](http://web.example/builds/{build_id})"
+    )
+    assert end_link(reports_url="https://reports.example") == (
+        "[end log](https://reports.example/pr-1/try%23ab%2Bpatch%3Da%3Db%253A%252Fc/gh/org.my.repo/log.txt)"
+    )

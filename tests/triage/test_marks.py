@@ -1,0 +1,70 @@
+import pytest
+
+from craterlog_core.errors import NotFoundError, UsageError
+from craterlog_triage import marks
+from craterlog_triage.report import build_report
+from tests.support.runs import PASSED, failed, put_run
+
+ISSUE = "https://tracker.example/issues/12"
+CRASH = {"pebble": (PASSED, failed("ice"))}
+
+
+def test_other_runs_and_modes_show_a_mark_and_flag_a_fixed_group_that_is_back(store):
+    def seen_in(experiment):
+        (group,) = build_report(store, [experiment]).groups
+        return group.mark.state, group.mark.link, group.back
+
+    put_run(store, CRASH)
+    marks.set_mark(store, "1-ice", "filed", link=ISSUE)
+    put_run(store, CRASH, "pr-1-docs", mode="rustdoc")
+    assert seen_in("pr-1-docs") == ("filed", ISSUE, False)
+
+    marks.set_mark(store, "1-ice", "fixed")
+    put_run(store, {"pebble": (failed("ice"), PASSED)}, "pr-2")
+    put_run(store, CRASH, "pr-3")
+    assert [seen_in(name) for name in ("pr-1", "pr-1-docs", "pr-2", "pr-3")] == [
+        *[("fixed", ISSUE, False)] * 3,
+        ("fixed", ISSUE, True),
+    ]
+
+
+def test_a_mark_is_carried_to_a_new_fingerprint_but_never_over_another_mark(store):
+    put_run(store, CRASH | {"other": (PASSED, failed("oom"))})
+    filed = marks.set_mark(store, "1-ice", "filed", link=ISSUE, note="bisected")
+    expected = marks.set_mark(store, "1-oom", "expected")
+    assert marks.carry_mark(store, filed, "2-ice")
+    assert not marks.carry_mark(store, expected, "2-ice")
+    assert marks.clear_mark(store, "1-oom")
+    assert {key: (m.fingerprint, m.note) for key, m in marks.read_marks(store).items()} == {
+        "1-ice": ("1-ice", "bisected"),
+        "2-ice": ("2-ice", "bisected"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("state", "fields", "reason"),
+    [
+        ("done", {}, "no state of a mark"),
+        ("filed", {}, "needs the link"),
+        ("filed", {"link": "tracker.example/12"}, "no http or https URL"),
+        ("filed", {"link": f"{ISSUE}\nmore"}, "no http or https URL"),
+        ("flaky", {"note": "x" * 2001}, "longer than 2000"),
+    ],
+)
+def test_a_wrong_mark_is_refused(sqlite_store, state, fields, reason):
+    put_run(sqlite_store, CRASH)
+    with pytest.raises(UsageError, match=reason):
+        marks.set_mark(sqlite_store, "1-ice", state, **fields)
+    assert marks.read_marks(sqlite_store) == {}
+
+
+def test_a_group_is_found_by_the_start_of_its_fingerprint_or_by_a_build(store):
+    put_run(store, CRASH | {"other": (PASSED, failed("invalid-cargo-lock"))})
+    build_id = build_report(store, ["pr-1"]).groups[0].example.build_id
+    names = "1-ice", "1-ic", build_id, build_id[:8]
+    assert {marks.find_fingerprint(store, name) for name in names} == {"1-ice"}
+    with pytest.raises(UsageError, match="starts several fingerprints"):
+        marks.find_fingerprint(store, "1-i")
+    for unknown in ("1-oom", ""):
+        with pytest.raises(NotFoundError, match="no group"):
+            marks.find_fingerprint(store, unknown)

@@ -1,0 +1,122 @@
+import pytest
+
+from craterlog_triage.crater_comparison import compare_results
+from craterlog_triage.verdicts import Result, compare, merge
+from tests.support.logs import make_build
+from tests.support.runs import INCOMPLETE, MISSING, PASSED, SKIPPED, failed
+
+ERROR = failed(culprit="pebble", error_codes=("E0277", "E0308"))
+TEST = failed("test-failed", "test", details={"failed_tests": "a\nb"})
+ICE, DISK, OOM = failed("ice"), failed("no-space"), failed("oom")
+TIMEOUT, NETWORK = failed("timeout", "test"), failed("network-access", "test")
+WORDING = failed("compiler-diagnostic-change", "test")
+YANKED = failed("yanked", "prepare")
+
+
+def judge(*sides):
+    def result(side, fields):
+        build = make_build(side=side, **fields)
+        return Result(*(getattr(build, name, build.details.get(name)) for name in Result._fields))
+
+    pairs = zip(("start", "end"), sides, strict=True)
+    return compare(*(None if fields is MISSING else result(side, fields) for side, fields in pairs))
+
+
+CLAUSES = {
+    "start missing": (MISSING, ERROR, "untested", "end", "missing"),
+    "end missing": (ERROR, MISSING, "untested", "start", "missing"),
+    "missing beside a pass": (PASSED, MISSING, "untested", None, "missing"),
+    "missing beside a full disk": (DISK, MISSING, "untested", "start", "no-space"),
+    "start incomplete": (INCOMPLETE, ERROR, "untested", "end", "incomplete"),
+    "end incomplete": (PASSED, INCOMPLETE, "untested", None, "incomplete"),
+    "infrastructure at the start": (DISK, ICE, "untested", "start", "no-space"),
+    "infrastructure at the end": (PASSED, OOM, "untested", "end", "oom"),
+    "infrastructure at both": (DISK, OOM, "untested", "end", "oom"),
+    "infrastructure beside spurious": (DISK, NETWORK, "untested", "start", "no-space"),
+    "only the start skipped": (SKIPPED, PASSED, "untested", None, "skipped"),
+    "only the end skipped": (ERROR, SKIPPED, "untested", "start", "skipped"),
+    "only the start spurious": (NETWORK, ERROR, "untested", "start", "network-access"),
+    "only the end spurious": (PASSED, WORDING, "untested", "end", "compiler-diagnostic-change"),
+    "passed, then failed": (PASSED, TEST, "regressed", "end", None),
+    "the end failed earlier": (TEST, ERROR, "regressed", "end", None),
+    "only the end crashed": (ERROR, ICE, "regressed", "end", None),
+    "only the end crashed, though later": (YANKED, failed("compiler-crash"), "regressed", "end", None),
+    "an earlier failure beats a crash at the start": (ICE, YANKED, "regressed", "end", None),
+    "failed, then passed": (ERROR, PASSED, "fixed", "start", None),
+    "the start failed earlier": (ERROR, TEST, "fixed", "start", None),
+    "only the start crashed": (ICE, ERROR, "fixed", "start", None),
+    "another cause": (ERROR, ERROR | {"cause": "linker-error"}, "changed", "end", None),
+    "another spurious cause": (NETWORK, WORDING, "changed", "end", None),
+    "another kind of crash": (ICE, failed("compiler-crash"), "changed", "end", None),
+    "another culprit": (ERROR, ERROR | {"culprit": "grit"}, "changed", "end", None),
+    "a new error code": (ERROR, ERROR | {"error_codes": ("E0599",)}, "changed", "end", None),
+    "a newly failing test": (TEST, TEST | {"details": {"failed_tests": "a\nc"}}, "changed", "end", None),
+    "both passed": (PASSED, PASSED, "unchanged", None, None),
+    "both skipped": (SKIPPED, SKIPPED, "unchanged", None, None),
+    "both failed alike": (ERROR, ERROR, "unchanged", "end", None),
+    "both crashed alike": (ICE, ICE, "unchanged", "end", None),
+    "both spurious alike": (NETWORK, NETWORK, "unchanged", "end", None),
+    "fewer error codes": (ERROR, ERROR | {"error_codes": ("E0308",)}, "unchanged", "end", None),
+    "fewer failing tests": (TEST, TEST | {"details": {"failed_tests": "b"}}, "unchanged", "end", None),
+    "only other words": (ERROR, ERROR | {"fingerprint": "1-reworded"}, "unchanged", "end", None),
+    "an unknown phase is no earlier": (ERROR, ERROR | {"phase": None}, "unchanged", "end", None),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("clause", CLAUSES)
+def test_each_clause_of_the_verdict_table(clause):
+    start, end, *expected = CLAUSES[clause]
+    found = judge(start, end)
+    assert [found.verdict, found.failure and found.failure.side, found.gap] == expected
+
+
+RERUNS = {
+    "a fair result replaces an untested one": ([(PASSED, DISK), (PASSED, PASSED)], "unchanged", None),
+    "a full disk hid a regression": ([(PASSED, DISK), (PASSED, ERROR)], "regressed", "compiler-error"),
+    "an untested re-run changes nothing": ([(PASSED, ERROR), (DISK, DISK)], "regressed", "compiler-error"),
+    "a regression repeats": ([(PASSED, TEST), (PASSED, TEST)], "regressed", "test-failed"),
+    "a regression does not repeat": ([(PASSED, TEST), (PASSED, PASSED)], "flaky", "test-failed"),
+    "the start fails too in the re-run": ([(PASSED, TEST), (TEST, TEST)], "flaky", "test-failed"),
+    "a regression comes and goes": ([(PASSED, TEST), (PASSED, PASSED), (PASSED, TEST)], "flaky", "test-failed"),
+    "memory, twice at the end": ([(PASSED, OOM)] * 2, "regressed", "oom"),
+    "time, twice at the end": ([(PASSED, TIMEOUT), (DISK, DISK), (PASSED, TIMEOUT)], "regressed", "timeout"),
+    "network, twice at the end": ([(PASSED, NETWORK)] * 2, "regressed", "network-access"),
+    "wording, twice at the end": ([(PASSED, WORDING)] * 2, "regressed", "compiler-diagnostic-change"),
+    "a full disk twice is still a full disk": ([(PASSED, DISK)] * 2, "untested", "no-space"),
+    "two different accidents": ([(PASSED, OOM), (PASSED, TIMEOUT)], "untested", "timeout"),
+    "the start ran out as well": ([(PASSED, OOM), (OOM, OOM), (PASSED, OOM)], "untested", "oom"),
+    "the start was never tested": ([(MISSING, OOM), (DISK, OOM)], "untested", "oom"),
+    "the start never came that far": ([(ERROR, TIMEOUT)] * 2, "untested", "timeout"),
+    "it passed in the end": ([(PASSED, OOM), (PASSED, OOM), (PASSED, PASSED)], "unchanged", None),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", RERUNS)
+def test_reruns_merge_into_one_verdict(case):
+    runs, *expected = RERUNS[case]
+    found = merge([judge(*run) for run in runs])
+    assert [found.verdict, found.failure and found.failure.cause] == expected
+    assert (found.gap is not None) == (found.verdict == "untested")
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "comparison"),
+    [
+        ("test-pass", "test-pass", "test-pass"),
+        ("build-fail:unknown", "build-fail:ice", "regressed"),
+        ("build-fail:ice", "build-fail:ice", "build-fail"),
+        ("build-fail:oom", "build-fail:compiler-error(E0308)", "build-fail"),
+        ("test-pass", "build-fail:depends-on(reg/grit/1.0.0)", "regressed"),
+        ("test-fail:unknown", "build-fail:no-space", "spurious-regressed"),
+        ("test-skipped", "build-fail", "regressed"),
+        ("test-fail:timeout", "test-pass", "spurious-fixed"),
+        ("build-fail:unknown", "test-fail:unknown", "fixed"),
+        ("broken:yanked", "skipped", "skipped"),
+        ("prepare-fail:docker", "broken:yanked", "broken"),
+        ("error", "prepare-fail:unknown", "prepare-fail"),
+        ("test-pass", "error", "error"),
+        ("test-pass", "something-newer", None),
+    ],
+)
+def test_craters_comparison_follows_from_its_results(start, end, comparison):
+    assert compare_results(start, end) == comparison

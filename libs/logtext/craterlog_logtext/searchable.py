@@ -6,13 +6,14 @@ from craterlog_logtext.decode import readable
 
 _WORD = re.compile(r"[^\W_]+")
 # These patterns start with a literal newline, which `re` finds far faster than `^`.
-_LINE_START = re.compile(rb"\n(?:\[INFO\] (?:\[std(?:out|err)\] )?)?")
-_ROUTINE = re.compile(
-    rb"\n\[INFO\] (?:"
+_LINE = re.compile(rb"\n(?:\[INFO\] (?:\[std(?:out|err)\] )?)?(.*)")
+_LINE_UNLESS_ROUTINE = re.compile(
+    rb"\n(?:\[INFO\] (?:\[stdout\] "
     # Crater's echo of a command, with the container id that Docker answers.
-    rb"running `.*(?:\n\[INFO\] \[stdout\] [0-9a-f]{64}$)?"
-    rb"|\[stderr\] +(?:Downloaded|Compiling|Checking|Documenting) [\w-]+ v[\w.+-]+$"
-    rb")",
+    rb"|running `.*(?:\n\[INFO\] \[stdout\] [0-9a-f]{64}$)?"
+    rb"|\[stderr\] (?: +(?:Downloaded|Compiling|Checking|Documenting)"
+    rb" [\w-]{1,64} v\d[\w.+-]{0,55}$)?"
+    rb")?)?(.*)",
     re.MULTILINE,
 )
 
@@ -28,7 +29,5 @@ def distinct_lines(log: bytes, *, routine: bool = True) -> bytes:
     Without `routine`, crater's echo of its commands and cargo's progress lines for dependencies
     are left out too.
     """
-    text = b"\n" + readable(log)
-    if not routine:
-        text = _ROUTINE.sub(b"", text)
-    return b"\n".join(dict.fromkeys(_LINE_START.split(text)))
+    pattern = _LINE if routine else _LINE_UNLESS_ROUTINE
+    return b"\n".join(dict.fromkeys(pattern.findall(b"\n" + readable(log))))

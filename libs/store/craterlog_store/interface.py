@@ -108,7 +108,7 @@ class Store(ABC):
         """Some fields of every matching build, typed as in `Build`, in bounded memory.
 
         Ordered by `crate_id`, nulls first, so a crate's builds are adjacent. Far quicker than
-        reading whole builds, unless it names evidence, advice, commands or dependencies.
+        reading whole builds, unless it names a long field such as evidence, advice or source.
         """
 
     @abstractmethod

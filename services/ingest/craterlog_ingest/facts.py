@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from craterlog_core.records import BuildEvent, BuildFacts, Origin
-from craterlog_ingest.steps import dependencies, read_commands
+from craterlog_ingest.steps import read_steps
 from craterlog_logtext.decode import readable
 from craterlog_logtext.framing import canonical
 from craterlog_logtext.identity import (
@@ -15,7 +15,7 @@ from craterlog_logtext.identity import (
     headers,
     shows_plain_cargo,
 )
-from craterlog_logtext.limits import CUT_NOTICE, cut_to_limit
+from craterlog_logtext.limits import CUT_NOTICE, HEAD_BYTES, cut_to_limit
 
 _PREAMBLE_BYTES = 16 * 1024
 _FETCHED = re.compile(
@@ -51,8 +51,11 @@ def describe(
     toolchain = origin.toolchain or (header and header.toolchain)
     key = crate_id(name, version)
     worker, side = find_worker(attempt)
-    commands = read_commands(attempt)
-    downloaded, compiled = dependencies(text)
+    steps = read_steps(attempt)
+    # What an earlier attempt downloaded is not downloaded again.
+    all_steps = read_steps(text) if len(found) > 1 else steps
+    # Crater's notice of a cut and its trailer come last, so most logs need no search for them.
+    ends_plainly = text.startswith(b"[INFO] ", text.rfind(b"\n", 0, -1) + 1)
 
     facts = BuildFacts(
         id=build_id(experiment, key, toolchain, source=origin.source, log=log),
@@ -71,18 +74,18 @@ def describe(
         finished_at=origin.finished_at,
         duration_s=origin.duration_s,
         received_at=received_at,
-        crater_result=origin.crater_result or _trailer_result(attempt),
+        crater_result=origin.crater_result or (None if ends_plainly else _trailer_result(attempt)),
         comparison=origin.comparison,
         log_url=origin.log_url,
         complete=complete,
-        truncated=_is_cut(text),
+        truncated=(not ends_plainly or len(log) > HEAD_BYTES) and _is_cut(text),
         attempts=sum(each.toolchain == found[-1].toolchain for each in found) or 1,
         log_bytes=len(log),
-        commands=commands.cargo,
-        sandbox_image=commands.sandbox_image,
-        memory_limit_bytes=commands.memory_limit_bytes,
-        downloaded=downloaded,
-        compiled=compiled,
+        commands=steps.commands,
+        sandbox_image=steps.sandbox_image,
+        memory_limit_bytes=steps.memory_limit_bytes,
+        downloaded=all_steps.downloaded,
+        compiled=all_steps.compiled,
     )
     return BuildEvent(facts, log)
 
@@ -105,7 +108,7 @@ def _trailer_result(attempt: bytes) -> str | None:
 
 
 def _is_cut(text: bytes) -> bool:
-    return b"\n[WARN] " in text and any(b"\n" + cut in text for cut in _CUTS)
+    return any(b"\n" + cut in text for cut in _CUTS)
 
 
 def _first(pattern: re.Pattern[bytes], text: bytes) -> str | None:

@@ -8,15 +8,12 @@ from typing import NamedTuple
 MAX_COMMANDS = 50
 MAX_DEPENDENCIES = 2000
 
-# These patterns start with a literal, which `re` finds far faster than `^`.
-_RUNNING = re.compile(rb"\n\[INFO\] running `(.*)")
-_RELEASE = rb"([\w-]{1,64}) v(\d[\w.+-]{0,55})"
-_DOWNLOADED = re.compile(rb"  Download(?:ed|ing) %b(?= \(|\n|\Z)" % _RELEASE)
-# A path in brackets marks the crate's own workspace; a URL marks a dependency from git.
-_COMPILED = re.compile(
-    rb"ing (?:(?<=  Compiling )|(?<=  Checking )|(?<= Documenting ))"
-    + _RELEASE
-    + rb"(?= \((?!file:)\w{2,20}[:+]|\n|\Z)"
+# One pass finds them all. It starts with a newline, which `re` finds far faster than `^`.
+_STEP = re.compile(
+    rb"\n(?:\[INFO\] running `(?!Command \{ std: \"docker\" \"(?:start|inspect|rm)\")(.*)"
+    rb"|(?:\[INFO\] \[stderr\])? +(?:(Download)(?:ed|ing)|Compiling|Checking|Documenting)"
+    # A path in brackets marks the crate's own workspace; a URL marks a dependency from git.
+    rb" ([\w-]{1,64} v\d[\w.+-]{0,55})(?= \((?!file:)\w{2,20}[:+ ]|\n|\Z))"
 )
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _MEMORY = re.compile(rb' "?-m"? "?(\d{1,15})([kKmMgG]?)\b')
@@ -24,36 +21,38 @@ _UNITS = {b"": 1, b"k": 1 << 10, b"m": 1 << 20, b"g": 1 << 30}
 _DOCKER_SWITCHES = ("--rm", "--init", "--read-only", "--privileged", "-i", "-t", "-d")
 
 
-class Commands(NamedTuple):
-    cargo: tuple[str, ...]
+class Steps(NamedTuple):
+    commands: tuple[str, ...]
     sandbox_image: str | None
     memory_limit_bytes: int | None
+    downloaded: tuple[str, ...]
+    compiled: tuple[str, ...]
 
 
-def read_commands(attempt: bytes) -> Commands:
-    cargo = []
-    image = memory = None
-    for line in _RUNNING.findall(b"\n" + attempt):
-        if command := _cargo_command(line):
-            cargo.append(command)
-        if image is None and _creates_container(line):
-            image, memory = _image(line), _memory_limit(line)
-    return Commands(tuple(cargo[:MAX_COMMANDS]), image, memory)
+def read_steps(text: bytes) -> Steps:
+    """Cargo's commands, the sandbox, and each dependency once as NAME@VERSION."""
+    found = _STEP.findall(b"\n" + text)
+    calls = [call for call, _, _ in found if call]
+    creation = next(filter(_creates_container, calls), None)
+    return Steps(
+        tuple(filter(None, map(_cargo_command, calls)))[:MAX_COMMANDS],
+        _image(creation) if creation else None,
+        _memory_limit(creation) if creation else None,
+        _releases([release for _, download, release in found if download]),
+        _releases([release for _, download, release in found if release and not download]),
+    )
 
 
-def dependencies(text: bytes) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The releases downloaded and the releases compiled, each once, as NAME@VERSION."""
-    return _releases(_DOWNLOADED, text), _releases(_COMPILED, text)
-
-
-def _releases(pattern: re.Pattern[bytes], text: bytes) -> tuple[str, ...]:
-    releases = list(dict.fromkeys(pattern.findall(text)))[:MAX_DEPENDENCIES]
-    return tuple(b" ".join(map(b"@".join, releases)).decode().split())
+def _releases(found: list[bytes]) -> tuple[str, ...]:
+    releases = b"\n".join(dict.fromkeys(found)).replace(b" v", b"@").decode().split()
+    return tuple(releases[:MAX_DEPENDENCIES])
 
 
 def _cargo_command(line: bytes) -> str | None:
-    found = max(line.rfind(b'cargo" '), line.rfind(b'cargo.exe" '), line.rfind(b"cargo +"))
-    return _spelled_out(line[found : found + 1000]) if found >= 0 else None
+    for program in (b'cargo" ', b'cargo.exe" ', b"cargo +"):
+        if (found := line.rfind(program)) >= 0:
+            return _spelled_out(line[found : found + 1000])
+    return None
 
 
 @lru_cache(maxsize=256)  # a run uses a dozen different commands

@@ -23,8 +23,8 @@ from craterlog_store.sqlite.tokens import index_text
 
 PROFILE_COLUMNS = (
     "experiment", "toolchain", "side", "mode", "host", "live", "complete", "truncated",
-    "comparison", "commands", "sandbox_image", "memory_limit_bytes", "outcome", "cause", "blame",
-    "spurious", "phase", "rule", "rules_version",
+    "comparison", "commands", "memory_limit_bytes", "outcome", "cause", "blame", "spurious",
+    "phase", "rule", "rules_version",
 )  # fmt: skip
 _PLAIN_COLUMNS = (
     "id", "crate_id", "crate", "version", "duration_s", "fingerprint", "culprit",
@@ -40,6 +40,7 @@ class Extras(msgspec.Struct, omit_defaults=True):
 
     evidence: tuple[Evidence, ...] = ()
     advice: str | None = None
+    sandbox_image: str | None = None
     downloaded: tuple[str, ...] = ()
     compiled: tuple[str, ...] = ()
 
@@ -79,7 +80,7 @@ DECODERS: dict[str, Callable[[Any], Any]] = {
 
 def pack(classified: ClassifiedBuild) -> Packed:
     build = classified.build
-    extras = Extras(build.evidence, build.advice, build.downloaded, build.compiled)
+    extras = Extras(build.evidence, build.advice, build.sandbox_image, build.downloaded, build.compiled)
     compress = _codec().compressor.compress
     return Packed(
         build.id,

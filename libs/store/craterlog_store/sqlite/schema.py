@@ -11,9 +11,9 @@ _VERSION_1 = (
     # The values that thousands of builds share are kept once, with their count. That halves the
     # rows, and most counts and facets never touch `builds`.
     """CREATE TABLE profiles (
-        profile INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, builds INTEGER NOT NULL,
+        profile INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, builds INTEGER NOT NULL,
         experiment TEXT, toolchain TEXT, side TEXT, mode TEXT, host TEXT, live INTEGER,
-        complete INTEGER, truncated INTEGER, comparison TEXT, commands TEXT, sandbox_image TEXT,
+        complete INTEGER, truncated INTEGER, comparison TEXT, commands TEXT,
         memory_limit_bytes INTEGER, outcome TEXT, cause TEXT, blame TEXT, spurious INTEGER,
         phase TEXT, rule TEXT, rules_version TEXT)""",
     # AUTOINCREMENT, since a number that is used again would inherit the words of a removed log.

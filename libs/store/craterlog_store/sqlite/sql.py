@@ -170,9 +170,8 @@ def _stored(value: object) -> object:
 
 def _extra(packed: bytes, field: str) -> str | None:
     extras = unpack_extras(packed)
-    if field == "advice":
-        return extras.advice
-    return to_json(dependency_names(extras) if field == DEPENDENCY else getattr(extras, field))
+    value = dependency_names(extras) if field == DEPENDENCY else getattr(extras, field)
+    return value if isinstance(value, str | None) else to_json(value)
 
 
 @lru_cache(maxsize=4096)

@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
+from hashlib import blake2b
 
 from craterlog_store.sqlite.packing import (
     BUILD_COLUMNS,
@@ -118,7 +119,7 @@ def _forget_words(connection: sqlite3.Connection, numbers: Sequence[int]) -> Non
 
 def _count_in(connection: sqlite3.Connection, profile: bytes, builds: int) -> int:
     """Adds to a profile's count, and returns its number."""
-    key = profile.decode()
+    key = blake2b(profile, digest_size=16).digest()
     found = connection.execute("SELECT profile FROM profiles WHERE key = ?", (key,)).fetchone()
     if found is None:
         return connection.execute(_ADD_PROFILE, (key, builds, *profile_row(profile))).lastrowid or 0

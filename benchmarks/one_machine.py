@@ -1,0 +1,180 @@
+"""explain, triage, report, search and the pages, each beside its baseline.
+
+`python -m benchmarks.one_machine [--archive FILE]` needs `zstd` and `rg`.
+"""
+
+import argparse
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import httpx
+
+from benchmarks.archive import SAMPLE, write_archive
+from benchmarks.measure import median_seconds, print_row, run
+from craterlog_agent.streams import decompressed, read_blocks
+from craterlog_agent.tar import read_tar
+from craterlog_store.matches import snippets
+from craterlog_store.opening import open_store
+from craterlog_store.query import parse
+from scripts.servers.process import free_port
+from tests.support.cli import environment, wait_until
+
+CRATERLOG = str(Path(sys.executable).with_name("craterlog"))
+QUERIES = (
+    "E0308",
+    '"no space left on device"',
+    '"could not compile"',
+    "error cause:compiler-error",
+    "dependency:proc-macro2",
+    "cause:test-failed side:end",
+    "error_codes:E0308",
+    "finished",
+)
+call = partial(subprocess.run, stdout=subprocess.DEVNULL, check=True, env=environment())
+
+
+def logs_in(archive):
+    with archive.open("rb") as file:
+        for member in read_tar(decompressed(read_blocks(file.read))):
+            yield b"".join(member.blocks)
+
+
+def explain(archive, _folder):
+    grep = "zstd -dc \"$0\" | rg -aic 'error|panicked|no space left'"
+    baseline = run(["sh", "-c", grep, archive]).seconds
+    ours = run([CRATERLOG, "explain", "--json", archive]).seconds
+    print_row(
+        "explain --json", f"{ours:.1f} s", f"zstd and rg: {baseline:.1f} s", times(ours, baseline)
+    )
+
+    one_log = next(SAMPLE.glob("regressed/reg/hedgerow/*/master*"))
+    baseline = median_seconds(lambda: call([sys.executable, "-c", ""]), 21)
+    ours = median_seconds(lambda: call([CRATERLOG, "explain", one_log]), 21)
+    print_row("explain, one log", f"{ours:.3f} s", f"bare Python: {baseline:.3f} s", "")
+
+
+def triage(archive, folder):
+    started, raw_bytes, logs = time.perf_counter(), 0, logs_in(archive)
+    with closing(sqlite3.connect(folder / "plain.db")) as plain:
+        plain.execute("CREATE VIRTUAL TABLE logs USING fts5(text)")
+        while batch := list(islice(logs, 4000)):
+            with plain:
+                plain.executemany("INSERT INTO logs VALUES (CAST(? AS TEXT))", zip(batch))
+            raw_bytes += sum(map(len, batch))
+    baseline = time.perf_counter() - started
+    (folder / "plain.db").unlink()
+
+    store = folder / "store.db"
+    store.unlink(missing_ok=True)
+    ours = run([CRATERLOG, "triage", archive, "--store", store], env=environment())
+    size = store.stat().st_size
+    print_row(
+        "triage",
+        f"{ours.seconds:.1f} s",
+        f"plain FTS5: {baseline:.1f} s",
+        times(ours.seconds, baseline),
+    )
+    print_row(
+        "store size",
+        f"{size / 1e6:,.0f} MB",
+        f"raw: {raw_bytes / 1e6:,.0f} MB",
+        f"{size / raw_bytes:.1%}",
+    )
+    print_row("memory of triage", f"{ours.peak_bytes / 1e6:.0f} MB", "", "")
+
+
+def report(_archive, folder):
+    for options in ([], ["--json"]):
+        ours = run(
+            [CRATERLOG, "report", "--store", folder / "store.db", *options], env=environment()
+        )
+        print_row(
+            " ".join(["report", *options]),
+            f"{ours.seconds:.1f} s",
+            "",
+            f"{ours.peak_bytes / 1e6:.0f} MB",
+        )
+
+
+def search(_archive, folder):
+    def first_page(query):
+        for build in store.search(query, 20):
+            snippets(store.log(build.id), query)
+        return store.count(query)
+
+    with open_store(folder / "store.db") as store:
+        for text in QUERIES:
+            query = parse(text)
+            seconds = median_seconds(partial(first_page, query))
+            print_row(
+                f"search `{text}`", f"{seconds * 1000:.0f} ms", "", f"{store.count(query):,} hits"
+            )
+
+
+def pages(_archive, folder):
+    with open_store(folder / "store.db") as store:
+        [build] = store.search(parse("cause:compiler-error side:end"), 1)
+    address = f"127.0.0.1:{free_port()}"
+    command = [CRATERLOG, "serve", "--store", folder / "store.db", "--listen", address]
+    paths = ["/", f"/experiments/{build.experiment}", f"/groups/{build.fingerprint}"]
+    paths += [f"/builds/{build.id}", "/fleet", "/search?q=E0308", "/search?q=finished"]
+    with (
+        subprocess.Popen(command, env=environment(), stderr=subprocess.DEVNULL) as server,
+        httpx.Client(base_url=f"http://{address}", timeout=120, trust_env=False) as client,
+    ):
+        try:
+            wait_until(lambda: answers(client))
+            for path in paths:
+                first = median_seconds(lambda p=path: client.get(p).raise_for_status(), 1)
+                later = median_seconds(lambda p=path: client.get(p).raise_for_status())
+                print_row(
+                    f"page {path[:24]}",
+                    f"{first * 1000:.0f} ms",
+                    "",
+                    f"again: {later * 1000:.0f} ms",
+                )
+        finally:
+            server.terminate()
+
+
+def answers(client):
+    try:
+        return client.get("/healthz").is_success
+    except httpx.TransportError:
+        return False
+
+
+def times(ours, baseline):
+    return f"{ours / baseline:.2f} times"
+
+
+PARTS = {part.__name__: part for part in (explain, triage, report, search, pages)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--archive", type=Path, help="a crater archive; else one is generated")
+    parser.add_argument("--crates", type=int, default=30_000, help="the size of a generated one")
+    parser.add_argument("--folder", type=Path, help="keeps the store, for later runs with --parts")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.folder or Path(scratch)
+        archive = arguments.archive or folder / "run.tar.zst"
+        if not arguments.archive:
+            write_archive(arguments.crates, archive)
+        print_row("what", "craterlog", "baseline", "")
+        print_row(*["---"] * 4)
+        for name in arguments.parts:
+            PARTS[name](archive, folder)
+
+
+if __name__ == "__main__":
+    main()

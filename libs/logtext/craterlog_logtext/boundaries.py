@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from craterlog_logtext.agent_log import parse_record
 from craterlog_logtext.decode import readable
 from craterlog_logtext.framing import canonical
 from craterlog_logtext.identity import Header, find_header, shows_plain_cargo
@@ -22,6 +23,14 @@ _OPENING = re.compile(_FETCH + rb" *$")
 # A trailer has no final newline, so `cat` glues the next log's first line to its last.
 _GLUED_OPENING = re.compile(_FETCH + rb"\s*$")
 _MAX_LINE_BYTES = 64 * 1024
+_FETCHED_NAME = re.compile(rb"(?:crate|repository) (\S+)")
+_CONTAINER_REMOVED = re.compile(
+    rb'\[INFO\] running `.{0,40}docker"? "?rm\b.*\n\[INFO\] \[stdout\] [0-9a-f]{12,64}'
+)
+_CARGO_ENDING = re.compile(
+    rb"error: (?:could not (?:compile|document) |(?:doc)?test failed|\d+ targets? failed)"
+    rb"|test result: | *Finished |all doctests ran in "
+)
 
 
 class Splitter:
@@ -29,7 +38,7 @@ class Splitter:
 
     def __init__(self) -> None:
         self._header: Header | None = None
-        self._fetched = False
+        self._fetched: list[bytes] = []
         self._ended = False
         self._is_crater: bool | None = None
         self._preamble = b""
@@ -59,28 +68,50 @@ class Splitter:
             line, offset = glued[0].rstrip(), glued.start()
 
         if _OPENING.match(line):
-            # Without a header or a trailer so far, crater is only trying the fetch again.
-            if self._header or self._ended:
+            # With no header, no trailer and the same name, crater is only trying the fetch again.
+            name = _FETCHED_NAME.findall(line)
+            if self._header or self._ended or self._fetched not in ([], name):
                 yield offset
                 self._begin()
-            self._fetched = True
+            self._fetched = name
         elif header := find_header(line):
-            if self._is_another_build(header):
+            if self._is_another_build(header, from_agent=parse_record(raw) is not None):
                 yield offset
                 self._begin()
             self._header, self._ended = header, False
 
-    def _is_another_build(self, header: Header) -> bool:
+    def _is_another_build(self, header: Header, *, from_agent: bool) -> bool:
         if self._header is None:
             return self._ended
         if (header.crate, header.experiment) != (self._header.crate, self._header.experiment):
             return True
         # The same header again is a retry. A new toolchain with no new fetch is a log from 2024,
-        # when the end toolchain's log began with the whole of the start's.
-        return header.toolchain != self._header.toolchain and not self._fetched
+        # when the end toolchain's log began with the whole of the start's, unless this is the
+        # agent's own output, which shows the one fetch once.
+        return header.toolchain != self._header.toolchain and (from_agent or not self._fetched)
 
     def _begin(self, *, ended: bool = False) -> None:
-        self._header, self._fetched, self._ended = None, False, ended
+        self._header, self._fetched, self._ended = None, [], ended
+
+
+def opens_a_build(line: bytes) -> bool:
+    """Whether this is a line with which crater begins a log."""
+    text = _tidy(line)
+    return bool(_OPENING.match(text) or find_header(text))
+
+
+def looks_finished(tail: bytes) -> bool:
+    """Whether a log that ends in this text could be whole.
+
+    No log has an end marker. These lines also stand between a build's steps, but there more
+    follows at once, so a short silence after one of them is enough to call the build over.
+    """
+    ending = _tidy(b"\n".join(tail.rstrip().rsplit(b"\n", 2)[-2:]))
+    last = ending.rpartition(b"\n")[2]
+    if last.startswith(b"["):
+        return last.startswith(b"[ERROR] ") or bool(_CONTAINER_REMOVED.fullmatch(ending))
+    is_trailer = any(mark in tail for mark in (b"[INFO] running `", b"[INFO] [std", _FETCH_FAILED))
+    return is_trailer or last == _SKIPPED or bool(_CARGO_ENDING.match(last))
 
 
 def split_logs(blocks: Iterable[bytes]) -> Iterator[bytes]:

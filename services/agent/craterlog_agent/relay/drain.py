@@ -1,0 +1,105 @@
+"""Moves the spool's results into the pipeline, oldest first."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from craterlog_agent.chunks import chunk_log, new_stream_id
+from craterlog_agent.relay import metrics
+from craterlog_agent.relay.spool import Entry, Spool
+from craterlog_agent.sinks import ChunkSink
+from craterlog_core.errors import CraterlogError
+
+_BATCH_RESULTS = 200
+_BATCH_BYTES = 2 * 1024 * 1024
+_FIRST_PAUSE_S = 0.25
+_LONGEST_PAUSE_S = 10.0
+
+log = structlog.get_logger()
+
+
+class Drain:
+    """A result leaves the spool only after the sink has made it durable.
+
+    The sink is opened here, and again after each failure, so the relay starts while Kafka is down.
+    """
+
+    def __init__(self, spool: Spool, open_sink: Callable[[], ChunkSink]) -> None:
+        self._spool = spool
+        self._open_sink = open_sink
+        self._sink: ChunkSink | None = None
+        self._suspects = 0
+
+    def run(self, stop: threading.Event) -> None:
+        """Returns once `stop` is set and the spool is empty or the pipeline is failing."""
+        pause_s = _FIRST_PAUSE_S
+        while True:
+            stopping = stop.is_set()
+            try:
+                self.deliver_batch(wait_s=0 if stopping else 0.2)
+            except Exception as error:  # Whatever went wrong, the results are safe in the spool.
+                metrics.PIPELINE_UP.set(0)
+                log.warning("cannot deliver results", waiting=len(self._spool), error=str(error))
+                self._close_sink()
+                if stopping:
+                    return None
+                stop.wait(pause_s)
+                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+                continue
+            metrics.PIPELINE_UP.set(1)
+            if pause_s > _FIRST_PAUSE_S:
+                log.info("delivering results again", waiting=len(self._spool))
+                pause_s = _FIRST_PAUSE_S
+            if stopping and not len(self._spool):
+                return self._close_sink()
+
+    def deliver_batch(self, wait_s: float = 0) -> None:
+        if self._sink is None:
+            self._sink = self._open_sink()
+        entries = self._spool.oldest(1 if self._suspects else _BATCH_RESULTS, wait_s)
+        try:
+            sent = self._send(self._sink, entries)
+        except (CraterlogError, OSError):
+            raise
+        except Exception as error:
+            # No outage but a bug. Find the result that sets it off, so that it holds up no others.
+            if self._suspects:
+                self._discard(entries[0], "rejected", error)
+            self._suspects = self._suspects - 1 if self._suspects else len(entries)
+            raise
+        self._suspects = max(self._suspects - 1, 0)
+        for entry in sent:
+            self._spool.remove(entry)
+        metrics.DELIVERED.inc(len(sent))
+
+    def _send(self, sink: ChunkSink, entries: list[Entry]) -> list[Entry]:
+        sent: list[Entry] = []
+        sent_bytes = 0
+        for entry in entries:
+            try:
+                result = self._spool.read(entry)
+            except ValueError as error:
+                self._discard(entry, "spool-damaged", error)
+                continue
+            # A new id for each try: ingest may have given up on a stream that an outage cut short.
+            for chunk in chunk_log(result, new_stream_id()):
+                sink.send(chunk)
+            sent.append(entry)
+            sent_bytes += len(result.data)
+            if sent_bytes >= _BATCH_BYTES:
+                break
+        if sent:
+            sink.flush()
+        return sent
+
+    def _discard(self, entry: Entry, reason: metrics.DropReason, error: Exception) -> None:
+        metrics.report_drop(reason, number=entry.number, error=str(error))
+        self._spool.remove(entry)
+
+    def _close_sink(self) -> None:
+        sink, self._sink = self._sink, None
+        if sink is not None:
+            with suppress(Exception):
+                sink.close()

@@ -1,0 +1,81 @@
+"""Requests and replies, and the memory that their bodies may take."""
+
+import threading
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+# Crater's largest log, 5 MiB and a trailer, is about 7 MB in base64.
+MAX_BODY_BYTES = 16 * 1024 * 1024
+MAX_BUFFERED_BYTES = 64 * 1024 * 1024
+PIECE_BYTES = 64 * 1024
+
+Headers = list[tuple[bytes, bytes]]
+Buffer = bytes | memoryview
+
+_HOP_BY_HOP = {
+    b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization",
+    b"proxy-connection", b"te", b"trailer", b"transfer-encoding", b"upgrade", b"expect",
+}  # fmt: skip
+
+
+class Request(NamedTuple):
+    method: bytes
+    target: bytes
+    headers: Headers
+    body: Buffer
+    rest: Iterator[bytes] | None = None
+    """What follows `body` in a request that was not buffered whole. It can be read once."""
+
+    def pieces(self) -> Iterator[bytes]:
+        for start in range(0, len(self.body), PIECE_BYTES):
+            yield bytes(self.body[start : start + PIECE_BYTES])
+        yield from self.rest or ()
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Headers
+    body: bytes
+
+
+def header(headers: Headers, name: bytes) -> bytes | None:
+    return next((value for key, value in headers if key.lower() == name), None)
+
+
+def end_to_end(headers: Headers, without: Iterable[bytes] = ()) -> Headers:
+    """The headers that a proxy passes on."""
+    named = (header(headers, b"connection") or b"").lower().replace(b" ", b"").split(b",")
+    dropped = _HOP_BY_HOP.union(named, without)
+    return [(key, value) for key, value in headers if key.lower() not in dropped]
+
+
+def decoded(body: Buffer, headers: Headers) -> Buffer:
+    """A body without its content encoding. Raises ValueError."""
+    encoding = (header(headers, b"content-encoding") or b"identity").lower()
+    if encoding == b"identity":
+        return body
+    try:
+        return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY_BYTES)
+    except zlib.error as error:
+        raise ValueError(f"a body that is neither plain nor gzip: {error}") from error
+
+
+class Budget:
+    """A semaphore that counts bytes."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._free_bytes = max_bytes
+        self._changed = threading.Condition()
+
+    def take(self, size_bytes: int, wait_s: float = 0) -> bool:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._free_bytes >= size_bytes, wait_s):
+                return False
+            self._free_bytes -= size_bytes
+            return True
+
+    def give_back(self, size_bytes: int) -> None:
+        with self._changed:
+            self._free_bytes += size_bytes
+            self._changed.notify_all()

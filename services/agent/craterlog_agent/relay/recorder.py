@@ -1,0 +1,132 @@
+"""Reads the calls that pass through the relay, and copies each result into the spool."""
+
+import zlib
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import msgspec
+import structlog
+
+from craterlog_agent.crater_json import CrateJson, ExperimentJson, Name, ToolchainJson
+from craterlog_agent.relay import metrics
+from craterlog_agent.relay.calls import Call
+from craterlog_agent.relay.experiments import Experiments
+from craterlog_agent.relay.messages import MAX_BUFFERED_BYTES, Budget
+from craterlog_agent.relay.spool import Spool
+from craterlog_agent.relay.timing import Stopwatch
+from craterlog_core.records import Origin, RawLog
+from craterlog_logtext.display import shorten
+from craterlog_logtext.limits import cut_to_limit
+
+WAIT_FOR_DISK_S = 1.0
+_CALL_OVERHEAD_BYTES = 4096
+_MAX_RESULT_CHARS = 4000
+
+log = structlog.get_logger()
+
+
+class _Result(msgspec.Struct):
+    crate: CrateJson
+    toolchain: ToolchainJson
+    result: str
+    log: bytes
+
+
+class _Progress(msgspec.Struct, rename="kebab"):
+    experiment_name: Name
+    result: _Result | None = None
+    results: tuple[_Result, ...] = ()
+    """What agents sent until October 2023."""
+    version: tuple[CrateJson, CrateJson] | None = None
+
+    def __post_init__(self) -> None:
+        if self.result:
+            self.results = (self.result,)
+        elif not self.results:
+            raise ValueError("no result")
+
+
+class Recorder:
+    """Does its work on one thread of its own, so that a disk that hangs cannot hold up an agent."""
+
+    def __init__(self, spool: Spool, host: str) -> None:
+        self._spool = spool
+        self._host = host
+        self._experiments = Experiments(spool.folder)
+        self._stopwatch = Stopwatch()
+        self._queue_room = Budget(MAX_BUFFERED_BYTES)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="recorder")
+
+    def observe(self, call: Call) -> None:
+        """Returns when what the call told is on disk, or after WAIT_FOR_DISK_S. Never raises."""
+        if call.name not in ("next-experiment", "next-crate", "record-progress"):
+            return
+        size_bytes = len(call.request.body) + _CALL_OVERHEAD_BYTES
+        if call.request.rest is not None or not self._queue_room.take(size_bytes):
+            if call.settles_a_result:
+                metrics.report_drop("not-buffered")
+            return
+        work = self._thread.submit(self._understand, call)
+        work.add_done_callback(lambda _: self._queue_room.give_back(size_bytes))
+        if call.name != "next-crate":
+            wait([work], WAIT_FOR_DISK_S)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _understand(self, call: Call) -> None:
+        try:
+            if call.name == "record-progress":
+                self._record(call)
+            elif call.name == "next-crate":
+                if crate := call.result(CrateJson):
+                    self._stopwatch.crate_handed_out(call.body(str), crate.crate(), call.answered)
+            elif experiment := call.result(ExperimentJson):
+                self._experiments.learn(experiment.experiment())
+        except Exception as error:
+            cause = shorten(str(error), 200)
+            if call.settles_a_result:
+                metrics.report_drop("unparsed", error=cause)
+            else:
+                log.warning("cannot understand a call", call=call.name, error=cause)
+        self._experiments.save()
+
+    def _record(self, call: Call) -> None:
+        progress = call.body(_Progress)
+        experiment = self._experiments.get(progress.experiment_name)
+        settled = call.settles_a_result
+        for result in progress.results:
+            # The server stores a repository's result under the commit that the agent found.
+            crate = (progress.version[1] if progress.version else result.crate).crate()
+            toolchain = str(result.toolchain)
+            timing = self._stopwatch.result_sent(
+                progress.experiment_name,
+                crate,
+                toolchain,
+                checksum=zlib.crc32(result.log),
+                arrived=call.arrived,
+                accepted=call.answered if settled else None,
+            )
+            origin = Origin(
+                source=f"relay:{self._host}",
+                experiment=progress.experiment_name,
+                crate=crate.name,
+                version=crate.version,
+                sha=crate.sha,
+                toolchain=toolchain,
+                side=experiment.side_of(toolchain) if experiment else None,
+                mode=experiment.mode if experiment else None,
+                host=self._host,
+                live=True,
+                finished_at=timing.finished_at,
+                duration_s=timing.duration_s,
+                crater_result=_shortened(result.result),
+            )
+            if settled:
+                self._spool.put(RawLog(cut_to_limit(result.log), origin))
+
+
+def _shortened(result: str) -> str:
+    """A result's list of failed dependencies has no bound. Keep its first entries, whole."""
+    if len(result) <= _MAX_RESULT_CHARS:
+        return result
+    return result[: _MAX_RESULT_CHARS - 1].rsplit(", ", 1)[0] + ")"

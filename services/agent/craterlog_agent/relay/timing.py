@@ -1,0 +1,80 @@
+"""When each build ended and how long it took, as far as the agent's calls show it.
+
+A worker asks for a crate, builds it on the start toolchain, reports, builds it on the end
+toolchain and reports again. So a build starts when the call before it is answered.
+"""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from craterlog_core.records import now
+from craterlog_logtext.identity import Crate
+
+_REMEMBERED_CRATES = 1024
+
+
+class Moment(NamedTuple):
+    wall: datetime
+    steady_s: float
+    """From a clock that is never set, for durations."""
+
+
+def this_moment() -> Moment:
+    return Moment(now(), time.monotonic())
+
+
+class Timing(NamedTuple):
+    finished_at: datetime
+    duration_s: float | None
+
+
+@dataclass
+class _Progress:
+    started_s: float | None = None
+    reported: dict[str, tuple[int, Timing]] = field(default_factory=dict)
+    """By toolchain: the log's checksum, and the timing of its first sending."""
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._crates: dict[tuple[str, str, str | None], _Progress] = {}
+
+    def crate_handed_out(self, experiment: str, crate: Crate, answered: Moment) -> None:
+        progress = self._progress(experiment, crate)
+        progress.started_s = answered.steady_s
+        progress.reported.clear()
+
+    def result_sent(
+        self,
+        experiment: str,
+        crate: Crate,
+        toolchain: str,
+        *,
+        checksum: int,
+        arrived: Moment,
+        accepted: Moment | None,
+    ) -> Timing:
+        """A result that is sent again keeps its first timing, so waits to retry count nowhere."""
+        progress = self._progress(experiment, crate)
+        earlier = progress.reported.get(toolchain)
+        if earlier and earlier[0] == checksum:
+            timing = earlier[1]
+        elif earlier or progress.started_s is None:
+            timing = Timing(arrived.wall, None)
+        else:
+            duration_s = max(arrived.steady_s - progress.started_s, 0.0)
+            timing = Timing(arrived.wall, round(duration_s, 3))
+        if earlier or len(progress.reported) < 2:
+            progress.reported[toolchain] = checksum, timing
+        if accepted:
+            progress.started_s = accepted.steady_s
+        return timing
+
+    def _progress(self, experiment: str, crate: Crate) -> _Progress:
+        key = experiment, crate.name, crate.version
+        progress = self._crates[key] = self._crates.pop(key, _Progress())
+        if len(self._crates) > _REMEMBERED_CRATES:
+            del self._crates[next(iter(self._crates))]
+        return progress

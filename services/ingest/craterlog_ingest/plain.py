@@ -1,0 +1,89 @@
+"""A record of the plain-lines topic: one line of a log, as text or as a JSON object."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from craterlog_core.errors import RecordError
+from craterlog_core.records import Origin
+from craterlog_logtext.agent_log import parse_record
+
+MAX_NAME_CHARS = 500
+
+
+class PlainLine(NamedTuple):
+    stream: str
+    text: bytes
+    """Ends in a newline."""
+    origin: Origin
+
+
+class _Envelope(msgspec.Struct):
+    """The names that Vector, Fluent Bit and rsyslog use by default. Others are ignored."""
+
+    message: object = None
+    log: object = None
+    msg: object = None
+    host: object = None
+    hostname: object = None
+    file: object = None
+    experiment: object = None
+    timestamp: object = None
+    at_timestamp: object = msgspec.field(default=None, name="@timestamp")
+    reason: object = None
+    """Marks cargo's own JSON, which is a line of the log and no envelope."""
+
+
+def parse_line(key: bytes | None, value: bytes) -> PlainLine | None:
+    """None for a line of a crater agent that is about no build. Raises RecordError.
+
+    The result depends on the record alone, so a replay reads it the same way.
+    """
+    envelope, text = _unwrap(value)
+    host = _name(envelope.host) or _name(envelope.hostname)
+    if key:
+        stream = key.decode(errors="backslashreplace")
+    elif file := _name(envelope.file):
+        stream = f"{host}:{file}" if host else file
+    else:
+        raise RecordError("a plain line needs a key, or a `file` field, that names its stream")
+    if len(stream) > MAX_NAME_CHARS:
+        raise RecordError(f"the stream's name is over {MAX_NAME_CHARS} characters long")
+
+    record = parse_record(text)
+    if record and record.is_housekeeping:
+        return None
+    origin = Origin(
+        source=stream,
+        experiment=_name(envelope.experiment),
+        host=host,
+        live=True,
+        finished_at=(record and record.time) or _time(envelope.timestamp or envelope.at_timestamp),
+    )
+    return PlainLine(stream, text if text.endswith(b"\n") else text + b"\n", origin)
+
+
+def _unwrap(value: bytes) -> tuple[_Envelope, bytes]:
+    if value.startswith(b"{"):
+        # rsyslog copies bytes that are not UTF-8 into its JSON as they are.
+        with suppress(ValueError, RecursionError):
+            envelope = msgspec.json.decode(value.decode(errors="replace"), type=_Envelope)
+            for text in (envelope.message, envelope.log, envelope.msg):
+                if isinstance(text, str) and envelope.reason is None:
+                    return envelope, text.encode()
+    return _Envelope(), value
+
+
+def _name(value: object) -> str | None:
+    return value[:MAX_NAME_CHARS] if isinstance(value, str) and value else None
+
+
+def _time(value: object) -> datetime | None:
+    """From RFC 3339 or seconds since 1970. A time without a zone says too little to be used."""
+    with suppress(ValueError, OverflowError):
+        moment = msgspec.convert(value, datetime, strict=False)
+        if moment.tzinfo and 2000 <= moment.year < 2200:
+            return moment.astimezone(UTC).replace(microsecond=moment.microsecond // 1000 * 1000)
+    return None

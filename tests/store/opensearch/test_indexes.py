@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from craterlog_core.errors import StoreError, UsageError
+from craterlog_core.errors import StoreError, UnavailableError, UsageError
 from craterlog_logtext.searchable import words
 from craterlog_store.conditions import EVERYTHING, Equals, Phrase, where
 from craterlog_store.opening import open_store
+from craterlog_store.opensearch import reading
 from craterlog_store.opensearch.health import check_health
 from craterlog_store.opensearch.mapping import BUILD_SETTINGS, FORMAT, Names
 from tests.support.logs import crater_log, make_classified
@@ -164,3 +165,32 @@ def test_a_newer_or_foreign_format_is_refused(opensearch, prefix, cluster_store)
     refused(f"the template {prefix}-builds has format {FORMAT + 1}")
     with pytest.raises(StoreError, match="upgrade craterlog"):
         cluster_store.put(builds_of("pr-1"))
+
+
+def test_searches_stay_exact_while_other_experiments_come_and_go(cluster_store):
+    store, kept = cluster_store, where(experiment="kept")
+    stored(store, builds_of("kept"))
+
+    def churn():
+        for _ in range(3):
+            stored(store, builds_of("passing"))
+            store.delete(where(experiment="passing"))
+
+    answers = set()
+    with ThreadPoolExecutor(1) as thread:
+        churning = thread.submit(churn)
+        while not churning.done():
+            answers.add((store.count(kept), *store.rows(kept, ["experiment"])))
+        churning.result()
+    assert answers == {(1, ("kept",))}
+
+
+def test_a_missing_shard_fails_a_search_rather_than_shrinking_it(cluster_store, monkeypatch):
+    monkeypatch.setattr(reading, "_PAUSES_S", (0,))
+    store = cluster_store
+    stored(store, builds_of("pr-1"))
+    nowhere = {"settings": {"routing.allocation.require._name": "no such node"}}
+    path = f"/{store.names.builds}-lost"
+    store.client.call("PUT", path, nowhere, params={"wait_for_active_shards": "0"})
+    with pytest.raises(UnavailableError):
+        store.count(EVERYTHING)

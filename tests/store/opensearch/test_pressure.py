@@ -3,7 +3,7 @@
 import pytest
 
 from craterlog_core.errors import UnavailableError
-from craterlog_store.conditions import EVERYTHING
+from craterlog_store.conditions import EVERYTHING, where
 from craterlog_store.opening import open_store
 from craterlog_store.opensearch.health import check_health
 from scripts.servers.opensearch import OpenSearchNode
@@ -56,6 +56,7 @@ def test_a_full_disk_holds_writes_up_and_loses_nothing(node):
 
     with open_store(node.url, "disk", create=True) as store:
         before = stored(store, [make_classified("before")])
+        stored(store, [make_classified(experiment="old")])
         store.client.call("PUT", "/_cluster/settings", {"persistent": watermarks("1000pb")})
         assert wait_until(blocked)[0].startswith("writes are blocked, as by a full disk")
 
@@ -66,8 +67,10 @@ def test_a_full_disk_holds_writes_up_and_loses_nothing(node):
             store.documents.put("mark", "a", 1)
         with pytest.raises(UnavailableError, match="is out of disk"):
             store.client.create_index("disk-builds-new")
-        with open_store(node.url, "disk", create=True) as reader:
-            assert list(reader.scan(EVERYTHING)) == before
+        # Reading works, and so does the way to make room.
+        with open_store(node.url, "disk", create=True) as operator:
+            assert operator.delete(where(experiment="old")) == 1
+            assert list(operator.scan(EVERYTHING)) == before
 
         store.client.call("PUT", "/_cluster/settings", {"persistent": watermarks("1b")})
         wait_until(lambda: all(outcome(build) == "stored" for build in held_up), timeout_s=300)

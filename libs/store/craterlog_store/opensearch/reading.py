@@ -14,7 +14,7 @@ from craterlog_store.opensearch.client import Client
 MAX_PAGE = 10_000
 _KEEP_ALIVE = "10m"
 # An index that another process has just made, or is dropping, has no shard for a moment.
-_PAUSES_S = (0.05, 0.2, 0.5, 1.0)
+_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 _SHARD_NOT_READY = (503, "index_not_found_exception", "illegal_index_shard_state_exception")
 
 HitType = TypeVar("HitType")
@@ -32,6 +32,10 @@ class Page(Struct, Generic[HitType]):
     timed_out: bool = False
     shards: dict[str, Any] = field(name="_shards", default_factory=dict)
     scroll_id: str | None = field(name="_scroll_id", default=None)
+
+    def is_whole(self) -> bool:
+        # A shard that is not there does not count as failed.
+        return not self.timed_out and self.shards.get("successful") == self.shards.get("total")
 
 
 class Reader:
@@ -63,9 +67,7 @@ class Reader:
                     yield page.hits.hits
                     page = coming.result()
         finally:
-            if page.scroll_id:
-                with suppress(CraterlogError):  # it expires anyway
-                    self._client.call("DELETE", "/_search/scroll", {"scroll_id": page.scroll_id})
+            self._release(page)
         yield page.hits.hits
 
     def _first_page(self, body: dict[str, Any], params: dict[str, str], into: Any) -> Page[Any]:
@@ -75,8 +77,11 @@ class Reader:
             reply = self._client.send(
                 "POST", path, body, params=params, expect=_SHARD_NOT_READY, into=into
             )
-            if reply.refusal is None:
-                return self._whole(reply.body)
+            page: Page[Any] | None = reply.body
+            if page is not None:
+                if page.is_whole():
+                    return page
+                self._release(page)
             time.sleep(pause_s)
         return self._whole(self._client.call("POST", path, body, params=params, into=into))
 
@@ -85,6 +90,12 @@ class Reader:
         return self._whole(self._client.call("POST", "/_search/scroll", body, into=into))
 
     def _whole(self, page: Page[Any]) -> Page[Any]:
-        if page.timed_out or page.shards.get("successful") != page.shards.get("total"):
+        if not page.is_whole():
+            self._release(page)
             raise UnavailableError(f"{self._client.name} could search only some of {self._index}")
         return page
+
+    def _release(self, page: Page[Any]) -> None:
+        if page.scroll_id:
+            with suppress(CraterlogError):  # it expires anyway
+                self._client.call("DELETE", "/_search/scroll", {"scroll_id": page.scroll_id})

@@ -105,7 +105,7 @@ class Store:
 def _read(
     sources: Sequence[PathLike], experiment: str | None, on_problem: OnProblem
 ) -> Iterator[RawLog]:
-    return read_sources(map(os.fspath, sources), Reading(on_problem, experiment))
+    return read_sources([os.fspath(source) for source in sources], Reading(on_problem, experiment))
 
 
 def _paths(files: Sequence[PathLike]) -> list[Path]:

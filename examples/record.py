@@ -21,7 +21,7 @@ STEPS = (
     "test --frozen",
 )
 CARGO_HOME = "/opt/rustwide/cargo-home"
-VENDORED = '[source.crates-io]\nreplace-with = "own"\n[source.own]\ndirectory = "../../registry"\n'
+VENDORED = '[source.crates-io]\nreplace-with = "own"\n[source.own]\ndirectory = "{}/registry"\n'
 
 # The accidents of the first run, by crate and side. The re-run has none.
 FULL_DISKS = {("ledger", 1), ("sundial", 1), ("topiary", 1)}
@@ -88,7 +88,7 @@ def lay_out(scratch: Path, crate: str) -> None:
     (scratch / "registry/boxwood-1.2.0/.cargo-checksum.json").write_text('{"files": {}}')
     for folder in ("builds/workdir/.cargo", "target", "tmp"):
         (scratch / folder).mkdir()
-    (scratch / "builds/workdir/.cargo/config.toml").write_text(VENDORED)
+    (scratch / "builds/workdir/.cargo/config.toml").write_text(VENDORED.format(scratch))
 
 
 def build(experiment: str, crate: str, version: str, side: int) -> tuple[str, str]:

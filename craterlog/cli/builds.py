@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
-from craterlog_classify.classifier import Reasoning
+from craterlog_classify.reasoning import Reasoning
 
 from craterlog_core.records import Build
 from craterlog_logtext.display import printable, shorten
@@ -62,7 +62,7 @@ class Layout:
                 [build.crater_result, build.comparison and f"filed as {build.comparison}"]
             ),
             machine=_listed([build.host, build.worker]),
-            finished=build.finished_at and f"{build.finished_at:{_TIME}}",
+            finished=f"{build.finished_at:{_TIME}}" if build.finished_at else None,
             duration=None if build.duration_s is None else f"{build.duration_s:.1f} s",
             received=f"{build.received_at:{_TIME}}, {'live' if build.live else 'imported'}",
             sandbox=_listed([build.sandbox_image, memory]),

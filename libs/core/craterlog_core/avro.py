@@ -44,7 +44,8 @@ def encode(record: Record) -> bytes:
 def decode(data: bytes, kind: type[R]) -> R:
     """A record written by any release. Raises RecordError for anything else."""
     header = data[:_HEADER_BYTES]
-    written_with = _versions(kind).get(header)
+    record_type: type = kind  # mypy does not know that a type[R] can be a cache's key
+    written_with = _versions(record_type).get(header)
     if written_with is None:
         if not header.startswith(_MARKER):
             raise RecordError("not an Avro single-object record")

@@ -80,7 +80,9 @@ DECODERS: dict[str, Callable[[Any], Any]] = {
 
 def pack(classified: ClassifiedBuild) -> Packed:
     build = classified.build
-    extras = Extras(build.evidence, build.advice, build.sandbox_image, build.downloaded, build.compiled)
+    extras = Extras(
+        build.evidence, build.advice, build.sandbox_image, build.downloaded, build.compiled
+    )
     compress = _codec().compressor.compress
     return Packed(
         build.id,

@@ -99,8 +99,8 @@ def condition(query: Query, parameters: list[Any]) -> str:
             return column(field) + (" != '[]'" if empty else " IS NOT NULL")
         case Phrase(text, "evidence"):
             parameters.append(_spaced_words(text))
-            test = "has_words(json_extract(value, '$.text'), ?)"
-            return f"EXISTS (SELECT 1 FROM json_each({column('evidence')}) WHERE {test})"
+            in_line = "has_words(json_extract(value, '$.text'), ?)"
+            return f"EXISTS (SELECT 1 FROM json_each({column('evidence')}) WHERE {in_line})"
         case Phrase(text, field):
             parameters.append(_spaced_words(text))
             return f"has_words({column(str(field))}, ?)"

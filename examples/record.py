@@ -11,6 +11,8 @@ import shutil
 import subprocess
 import tempfile
 import tomllib
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -60,25 +62,30 @@ def cargo(scratch: Path, toolchain: str, step: str) -> tuple[bool, list[str]]:
     """Whether the step passed, and its output as crater logs it."""
     variables = {"CARGO_TARGET_DIR": f"{scratch}/target", "TMPDIR": f"{scratch}/tmp"}
     variables |= {"RUSTFLAGS": "--cap-lints=warn", "CARGO_INCREMENTAL": "0", "RUSTC_ICE": "0"}
-    # `sed` marks standard output, so that both streams can share a pipe and keep their order.
-    script = f"set -o pipefail; cargo +{toolchain} {step} | sed -u 's/^/\\x01/'"
-    done = subprocess.run(
-        ["bash", "-c", script],
-        cwd=scratch / "builds/workdir",
-        env=os.environ | variables,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    lines = []
-    for line in done.stdout.splitlines():
-        if not line.startswith("\x01"):
-            lines.append(f"[INFO] [stderr] {line}")
-        elif not line.startswith("\x01{"):
-            lines.append(f"[INFO] [stdout] {line[1:]}")
-        elif message := json.loads(line[1:]).get("message"):
-            lines += [f"[INFO] [stdout] {text}" for text in message["rendered"].split("\n")]
-    return done.returncode == 0, lines
+    lines: list[str] = []
+
+    def log(stream: str, pipe: Iterable[str]) -> None:
+        for line in pipe:
+            if stream == "stdout" and line.startswith("{"):
+                message = json.loads(line).get("message")
+                printed = message["rendered"].split("\n") if message else []
+            else:
+                printed = [line.removesuffix("\n")]
+            lines.extend([f"[INFO] [{stream}] {text}" for text in printed])
+
+    with (
+        subprocess.Popen(
+            ["cargo", f"+{toolchain}", *step.split()],
+            cwd=scratch / "builds/workdir",
+            env=os.environ | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process,
+        ThreadPoolExecutor() as readers,
+    ):
+        list(readers.map(log, ("stdout", "stderr"), (process.stdout, process.stderr)))
+    return process.returncode == 0, lines
 
 
 def lay_out(scratch: Path, crate: str) -> None:

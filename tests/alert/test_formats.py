@@ -11,7 +11,7 @@ from craterlog_alert.records import Incident, Message, Situation
 from tests.support.logs import NOON
 
 
-def message_of(value="agent-7", **situation):
+def message_of(value="agent-7", summary="12 of 20 builds (60.0%) in 10 minutes", **situation):
     incident = Incident(
         id="0123456789ab",
         rule="host-infrastructure",
@@ -23,7 +23,7 @@ def message_of(value="agent-7", **situation):
         since=NOON,
         opened_at=NOON,
         fired_at=NOON,
-        situation=Situation(summary="12 of 20 builds (60.0%) in 10 minutes", **situation),
+        situation=Situation(summary=summary, **situation),
     )
     return Message(id="msg_1", type="alert.fired", sequence=0, created_at=NOON, incident=incident)
 
@@ -71,6 +71,7 @@ def test_log_text_pings_nobody_stays_in_its_fence_and_fits(text):
     short, line = clean(text, 120), clean(text, 500)
     message = message_of(
         short,
+        "1 of 2,000 builds (<0.1%)",
         hosts=(short,) * 10,
         values=(short, "b"),
         failure=clean(text),

@@ -3,7 +3,6 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from craterlog_alert.config import Config
 from craterlog_alert.links import Links
 from craterlog_alert.manual import add_silence
 from craterlog_alert.records import Situation
@@ -250,15 +249,30 @@ def test_a_rule_that_the_store_refuses_stops_no_other(scene, monkeypatch):
     monkeypatch.setattr(scene.store, "count_by", refusing)
     scene.add(10, "no-space")
     failed = []
-    config = Config(scene.config.rules, scene.config.receivers)
     Watcher(
         scene.store,
         scene.state,
-        config,
+        scene.config,
         scene.clock,
         on_rule_error=lambda r, _: failed.append(r.name),
     ).check()
     assert (failed, scene.said()) == (["new-compiler-crash"], [FIRED])
+
+
+def test_a_slow_rule_is_checked_less_often_but_not_after_a_single_stall(watch, monkeypatch):
+    scene = watch('builtin_rules = false\n[[rule]]\nname = "slow"\nkind = "count"')
+    asked_s = []
+
+    def slow_count(*_):
+        asked_s.append((scene.clock.now - NOON).seconds)
+        scene.clock.advance(seconds=2)
+        return []
+
+    monkeypatch.setattr(scene.store, "count_by", slow_count)
+    while len(asked_s) < 4:
+        scene.watcher.check()
+        scene.clock.advance(seconds=2)
+    assert asked_s == [0, 4, 14, 24]
 
 
 def test_status_counts_what_is_open_and_history_is_forgotten_after_a_month(scene):

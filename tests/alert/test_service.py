@@ -9,11 +9,15 @@ from functools import partial
 import pytest
 from standardwebhooks import Webhook
 
+from craterlog.embedded_sink import EmbeddedSink
 from craterlog_agent.chunks import chunk_log, new_stream_id
+from craterlog_agent.kafka_sink import KafkaSink
 from craterlog_alert.state import AlertState
 from craterlog_alert.status import alert_status
+from craterlog_classify.classifier import Classifier
+from craterlog_classify.rules import load_rules
 from craterlog_core.records import Origin, RawLog, now
-from craterlog_store.conditions import EVERYTHING
+from craterlog_store.conditions import EVERYTHING, where
 from tests.support.alerts import SECRET, SECRET_PATH, Hook, put_builds
 from tests.support.cli import environment, wait_until
 from tests.support.logs import DISK_FULL, FINISHED, crater_log
@@ -46,8 +50,7 @@ def start_alert(tmp_path, rules):
 
 def check_a_full_disk_gives_two_messages(sink, store, start, rules):
     def settled():
-        status = alert_status(store.documents)
-        return status.last_run_at > stored_at and not status.undelivered_messages
+        return not alert_status(store.documents).undelivered_messages
 
     with Hook() as hook:
         variables = {"CRATERLOG_WEBHOOK": hook.url, "CRATERLOG_WEBHOOK_SECRET": SECRET}
@@ -61,9 +64,10 @@ def check_a_full_disk_gives_two_messages(sink, store, start, rules):
                 sink.send(chunk)
             if number % 100 == 99:
                 sink.flush()
-        wait_until(lambda: store.count(EVERYTHING) == 1500 and hook.requests, 300)
-        stored_at = now()
-        wait_until(lambda: not alert_status(store.documents).undelivered_messages)
+        wait_until(lambda: store.count(EVERYTHING) == 1500, 300)
+        assert store.count(where(cause="no-space")) == 1000
+        wait_until(lambda: hook.requests)
+        wait_until(settled)
         assert [replica.stop() for replica in replicas] == [0, 0]
 
         # It fired under the built-in rule. A short window spares waiting out its 15 minutes.
@@ -82,9 +86,6 @@ def check_a_full_disk_gives_two_messages(sink, store, start, rules):
 
 
 def test_embedded_a_thousand_full_disks_fire_once_and_resolve(sqlite_store, start_alert, rules):
-    from craterlog.embedded_sink import EmbeddedSink
-    from craterlog_classify.classifier import Classifier
-    from craterlog_classify.rules import load_rules
 
     sink = EmbeddedSink(sqlite_store, Classifier(load_rules()))
     check_a_full_disk_gives_two_messages(sink, sqlite_store, start_alert, rules)
@@ -93,7 +94,6 @@ def test_embedded_a_thousand_full_disks_fire_once_and_resolve(sqlite_store, star
 def test_through_kafka_and_opensearch_a_thousand_full_disks_fire_once_and_resolve(
     kafka, opensearch, prefix, tmp_path, rules
 ):
-    from craterlog_agent.kafka_sink import KafkaSink
 
     with (
         Pipeline(kafka, opensearch, prefix, tmp_path, CRATERLOG_ALERT_RULES=str(rules)) as pipeline,

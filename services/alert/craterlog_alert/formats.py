@@ -80,9 +80,9 @@ def chat_text(message: Message) -> str:
         heading += f" for {incident.per} {_code(incident.value)}"
     since = _clock_time(incident.since)
     if incident.resolved_at:
-        lines = [f"{incident.resolution}. It began at {since}."]
+        lines = [_escaped(f"{incident.resolution}. It began at {since}.")]
     else:
-        lines = [f"{situation.summary}, since {since}.", *_facts(incident)]
+        lines = [_escaped(f"{situation.summary}, since {since}."), *_facts(incident)]
     links = [f"<{url}|{_LINK_LABELS[name]}>" for name, url in situation.links.items()]
     ending = f"Rule `{incident.rule}`, incident `{incident.id}`"
 

@@ -33,8 +33,9 @@ FORGET_EVERY = timedelta(hours=1)
 LINGER = timedelta(minutes=5)
 # Two replicas may differ in their rules during an upgrade, and must not undo each other.
 ORPHAN_RESOLVES_AFTER = timedelta(minutes=5)
-# A rule whose queries took a second is next checked after ten, so none can swamp the store.
-REST_FACTOR = 10
+# A rule whose queries take a second is checked every five, so that none can swamp the store.
+REST_FACTOR = 5
+MAX_REST = timedelta(minutes=1)
 QUIET_STATES = ("filed", "expected")
 
 
@@ -66,6 +67,7 @@ class Watcher:
         self._on_message = on_message
         self._on_rule_error = on_rule_error
         self._due: dict[str, datetime] = {}
+        self._took: dict[str, timedelta] = {}
         self._cases: dict[str, Stored[Case]] = {}
 
     def round(self) -> None:
@@ -115,12 +117,19 @@ class Watcher:
                 for finding in self._meter.findings(rule, moment, open_keys):
                     findings.setdefault(finding.key, finding)
                 if moment == now:
-                    self._due[rule.name] = now + (self._clock() - now) * REST_FACTOR
+                    self._rest(rule, now)
         except (QueryError, StoreError) as error:
             self._on_rule_error(rule, error)
             self._due[rule.name] = now + SWEEP_EVERY
             return None
         return self._within_limit(rule, findings, open_keys)
+
+    def _rest(self, rule: Rule, started: datetime) -> None:
+        """Goes by the quicker of the last two checks, as one stall says nothing of the rule."""
+        took = self._clock() - started
+        usual = min(took, self._took.get(rule.name, timedelta()))
+        self._took[rule.name] = took
+        self._due[rule.name] = started + min(usual * REST_FACTOR, MAX_REST)
 
     def _within_limit(
         self, rule: Rule, findings: dict[str, Finding], open_keys: set[str]

@@ -1,0 +1,132 @@
+"""A log laid out for reading: its lines without crater's frame, and the routine ones folded."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from typing import Literal
+
+from msgspec import Struct
+
+from craterlog_logtext.decode import readable
+from craterlog_logtext.framing import canonical
+from craterlog_triage.wording import count
+
+# Crater cuts a log at 10,000 lines, so one page holds any log that it wrote.
+LINES_PER_PAGE = 12_000
+MAX_LINE_CHARS = 4000
+_MIN_FOLDED_LINES = 4
+# A browser lays out only what is unfolded. Past this, whatever is far from the evidence folds too.
+_MAX_OPEN_LINES = 500
+_LINES_BEFORE, _LINES_AFTER, _LINES_AT_ENDS = 30, 80, 30
+
+Kind = Literal["output", "error", "warning", "progress", "passed", "crater", "command"]
+
+_FRAME = re.compile(r"\[INFO\] (\[std(?:out|err)\](?: |$))?")
+_KINDS = re.compile(
+    r"(?P<error>error(?:\[\w+\])?:|\[ERROR\] |thread '.{0,200}panicked at |test .{0,300} FAILED$)"
+    r"|(?P<warning>warning(?:\[\w+\])?: |\[WARN\] )"
+    r"|(?P<progress> {1,12}(?:Adding|Blocking|Checking|Compiling|Documenting|Downloaded"
+    r"|Downloading|Executable|Fresh|Locking|Updating) )"
+    r"|(?P<passed>test .{0,300} \.\.\. (?:ok|ignored)$)"
+    r"|(?P<command>[0-9a-f]{64}$)"
+)
+_DIAGNOSTIC_BODY = re.compile(r"$|[ \d]|\.\.\.|(?:note|help): ")
+_ROUTINE: dict[Kind, str] = {
+    "progress": "cargo's progress",
+    "warning": "warnings",
+    "passed": "passing tests",
+    "crater": "crater's steps",
+    "command": "crater's steps",
+}
+
+
+class Line(Struct, frozen=True, gc=False):
+    number: int
+    text: str
+    kind: Kind
+    """`crater` and `command` are crater's own; a `warning` includes the lines under it."""
+    highlighted: bool = False
+
+
+class Stretch(Struct, frozen=True):
+    lines: list[Line]
+    folded: str | None = None
+    """What the lines are about, if they can be skipped."""
+
+
+class LogPage(Struct, frozen=True, kw_only=True):
+    total_lines: int
+    first_line: int
+    last_line: int
+    stretches: list[Stretch]
+
+
+def lay_out(log: bytes, evidence: Collection[int], focus: int | None = None) -> LogPage:
+    """The page of the log that has the `focus` line: by default the first evidence, or the last."""
+    text = canonical(readable(log)).decode(errors="replace")
+    texts = text.removesuffix("\n").split("\n") if text else []
+    wanted = [*filter(None, [focus]), *evidence]
+    opening = max(min(wanted[0] if wanted else len(texts), len(texts)), 1)
+    skipped = (opening - 1) // LINES_PER_PAGE * LINES_PER_PAGE
+    lines = list(_read(texts[skipped : skipped + LINES_PER_PAGE], skipped + 1, set(evidence)))
+    return LogPage(
+        total_lines=len(texts),
+        first_line=skipped + 1,
+        last_line=skipped + len(lines),
+        stretches=_fold(lines, wanted),
+    )
+
+
+def kind_of(text: str) -> Kind:
+    match = _KINDS.match(text)
+    return match.lastgroup if match else "output"  # type: ignore[return-value]
+
+
+def clipped(text: str) -> str:
+    extra = len(text) - MAX_LINE_CHARS
+    return text if extra <= 0 else f"{text[:MAX_LINE_CHARS]} … {count(extra, 'more character')}"
+
+
+def _read(texts: list[str], first: int, evidence: set[int]) -> Iterator[Line]:
+    previous: Kind = "output"
+    for number, text in enumerate(texts, first):
+        frame = _FRAME.match(text)
+        text = text[frame.end() :] if frame else text
+        if frame and not frame[1]:
+            kind: Kind = "command" if text.startswith("running `") else "crater"
+        else:
+            kind = kind_of(text)
+        if kind == "output" and previous == "warning" and _DIAGNOSTIC_BODY.match(text):
+            kind = "warning"
+        previous = kind
+        yield Line(number, clipped(text), kind, number in evidence)
+
+
+def _fold(lines: list[Line], wanted: list[int]) -> list[Stretch]:
+    # The lines just before the evidence say which command or package it came from.
+    shown = {number for line in wanted for number in range(line - 2, line + 2)}
+    telling = [line.number for line in lines if line.kind not in _ROUTINE]
+    if len(telling) > _MAX_OPEN_LINES:
+        near = {n for line in wanted for n in range(line - _LINES_BEFORE, line + _LINES_AFTER)}
+        ends = telling[:_LINES_AT_ENDS] + telling[-_LINES_AT_ENDS:]
+        telling = [*near.intersection(telling), *ends]
+    shown.update(telling)
+
+    stretches: list[Stretch] = []
+    for is_shown, adjacent in groupby(lines, lambda line: line.number in shown):
+        run = list(adjacent)
+        if not is_shown and len(run) >= _MIN_FOLDED_LINES:
+            stretches.append(Stretch(run, _subject(run)))
+        elif stretches and not stretches[-1].folded:
+            stretches[-1].lines.extend(run)
+        else:
+            stretches.append(Stretch(run))
+    return stretches
+
+
+def _subject(lines: list[Line]) -> str:
+    subjects = Counter(_ROUTINE.get(line.kind, "output") for line in lines if line.kind != "error")
+    errors = len(lines) - subjects.total()
+    names = [name for name, _ in subjects.most_common()]
+    return ", ".join([*names, count(errors, "error")] if errors else names)

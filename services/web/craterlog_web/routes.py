@@ -1,0 +1,55 @@
+"""Every view, with its address. The pages, the JSON API and its description all come from here."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, get_type_hints
+
+import msgspec
+from starlette.requests import Request
+
+from craterlog_core.errors import UsageError
+from craterlog_logtext.display import shorten
+from craterlog_web.site import Site
+from craterlog_web.views import builds, experiments, fleet, groups, search
+
+API = "/api/v1"
+
+
+class View(NamedTuple):
+    path: str
+    show: Callable[[Site, Any], Any]
+    template: str | None
+    """None for a view whose value is sent as it is."""
+
+    @property
+    def api_path(self) -> str:
+        return API + ("/experiments" if self.path == "/" else self.path)
+
+    @property
+    def types(self) -> tuple[Any, Any]:
+        """Those of its parameters and of its value."""
+        _, parameters, value = get_type_hints(self.show).values()
+        return parameters, value
+
+
+VIEWS = (
+    View("/", experiments.all_experiments, "experiments.html"),
+    View("/experiments/{experiment:anything}", experiments.one_experiment, "experiment.html"),
+    View("/groups/{fingerprint}", groups.one_group, "group.html"),
+    View("/builds/{id}", builds.one_build, "build.html"),
+    View("/builds/{id}/diff", builds.build_diff, "diff.html"),
+    View("/builds/{id}/log", builds.raw_log, None),
+    View("/search", search.search, "search.html"),
+    View("/fleet", fleet.fleet, "fleet.html"),
+)
+
+
+def read_parameters(request: Request, kind: type[Any]) -> Any:
+    """Raises UsageError for a bad value. Unknown names pass: mail and chat add their own."""
+    given: dict[str, object] = dict(request.query_params)
+    given["rerun"] = request.query_params.getlist("rerun")
+    given |= {name: value for name, value in request.path_params.items() if value}
+    try:
+        return msgspec.convert(given, kind, strict=False)
+    except msgspec.ValidationError as error:
+        reason, _, name = str(error).rpartition(" - at `$.")
+        raise UsageError(f"{name.rstrip('`')}: {shorten(reason, 200)}") from None

@@ -1,0 +1,73 @@
+"""What every view draws on: the store, and what has been counted from it."""
+
+from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from craterlog_core.records import now
+from craterlog_store.interface import Store
+from craterlog_triage.markdown import LogLinks
+from craterlog_triage.model import Group, Report
+from craterlog_triage.report import apply_marks
+from craterlog_triage.summaries import kept_summary, report_and_keep
+from craterlog_web.memo import Counted, Memo, StillCountingError
+
+T = TypeVar("T")
+
+# What a page spends waiting for a count, out of the second that it has.
+PATIENCE_S = 0.5
+
+
+class Site:
+    def __init__(
+        self,
+        store: Store,
+        links: LogLinks | None = None,
+        *,
+        patience_s: float = PATIENCE_S,
+        clock: Callable[[], datetime] = now,
+    ) -> None:
+        self.store = store
+        self.links = links or LogLinks()
+        self.clock = clock
+        # A full report holds the name of every failing crate, so only a few are kept.
+        self._reports: Memo[Report] = Memo(size=4, workers=2, patience_s=patience_s)
+        self._counts: Memo[Any] = Memo(size=256, workers=3, patience_s=patience_s)
+
+    def counted(
+        self, key: Hashable, count: Callable[[], T], *, ages: bool = False
+    ) -> Counted[T] | None:
+        """A small result of a query that may be slow. None until it has first been counted.
+
+        One that `ages` depends on the time as well as on the builds.
+        """
+        minute = f" {self.clock():%F %R}" if ages else ""
+        return self._counts.get(key, self.store.revision() + minute, count)
+
+    def report(
+        self, names: Sequence[str | None], suffices: Callable[[Report], bool]
+    ) -> Counted[Report]:
+        """The run's kept summary if that `suffices`, and else its full report.
+
+        Other requests share it, so change only copies. Raises StillCountingError.
+        """
+        key = tuple(names)
+        kept = None if self._reports.has(key) else kept_summary(self.store, names)
+        summary = Counted(*kept) if kept and suffices(kept.summary) else None
+        if summary and summary.current:
+            return summary
+        count = partial(report_and_keep, self.store, names)
+        found = self._reports.get(key, self.store.revision(), count, wait=not summary) or summary
+        if found is None:
+            raise StillCountingError
+        return found
+
+    def with_groups(self, report: Report, groups: Sequence[Group]) -> Report:
+        """A copy of the report that has only these groups, with their marks as they are now."""
+        copies = [replace(g, example=replace(g.example), mark=None, back=False) for g in groups]
+        report = replace(report, groups=copies)
+        apply_marks(self.store, report)
+        return report

@@ -1,0 +1,60 @@
+"""The address of each page. Any name is safe to pass."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import quote, urlencode
+
+_BARE_VALUE = re.compile(r"\w[\w./#+@-]*", re.ASCII)
+
+
+def url(path: str, **parameters: object) -> str:
+    """Leaves out the parameters that are None, and repeats those that are lists."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    query = urlencode(given, doseq=True, safe=":*", errors="replace")
+    return f"{path}?{query}" if query else path
+
+
+def experiment(name: str | None, reruns: Sequence[str] = (), **parameters: object) -> str:
+    if name in (".", ".."):  # a browser resolves these in a path, however they are escaped
+        return url("/experiments/", experiment=name, rerun=reruns, **parameters)
+    return url(f"/experiments/{_segment(name or '')}", rerun=reruns, **parameters)
+
+
+def group(
+    fingerprint: str, experiment: str | None, reruns: Sequence[str] = (), **parameters: object
+) -> str:
+    path = f"/groups/{_segment(fingerprint)}"
+    return url(path, experiment=experiment or "", rerun=reruns, **parameters)
+
+
+def build(build_id: str, view: str = "", line: int | None = None, **parameters: object) -> str:
+    """`view` is `diff`, `log`, or nothing for the build's page."""
+    path = f"/builds/{_segment(build_id)}" + (f"/{view}" if view else "")
+    return url(path, line=line, **parameters) + (f"#L{line}" if line else "")
+
+
+def search(*terms: str, page: int | None = None, **values: str | None) -> str:
+    """A search for builds that match all of the terms and have all of the values."""
+    query = " ".join([*terms, *(term(field, value) for field, value in values.items())])
+    return url("/search", q=query, page=page)
+
+
+def term(field: str, value: str | None) -> str:
+    """The query for builds with exactly this value, or with none."""
+    if value is None:
+        return f"-{field}:*"
+    if _BARE_VALUE.fullmatch(value):
+        return f"{field}:{value}"
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+    return f'{field}:"{escaped}"'
+
+
+def narrowed(query: str, field: str, value: str | None) -> str:
+    """The search for those hits of a query that have this value."""
+    if query.strip() == "*":
+        return search(term(field, value))
+    return search(f"({query})" if "OR" in query else query, term(field, value))
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="", errors="replace")

@@ -1,0 +1,181 @@
+"""One build: its log, how that differs from the other toolchain's, and its place in a group."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from craterlog_core.errors import NotFoundError, UsageError
+from craterlog_core.records import Build
+from craterlog_store.conditions import where
+from craterlog_store.lookup import find_build
+from craterlog_triage.crates import JudgedCrate, judge_build, judge_crates
+from craterlog_triage.experiments import Experiment, find_runs
+from craterlog_triage.log_diff import diff_logs
+from craterlog_triage.marks import get_mark
+from craterlog_triage.model import Mark, Verdict
+from craterlog_web.folding import LINES_PER_PAGE, Line, LogPage, clipped, kind_of, lay_out
+from craterlog_web.memo import StillCountingError
+from craterlog_web.parameters import Reruns, run_names
+from craterlog_web.roster import Brief, Member, Roster, brief, lists
+from craterlog_web.site import Site
+
+MAX_DIFF_LINES = 2000
+# Comparing normalises every line, which for a log of short lines could take many seconds.
+MAX_COMPARED_LINES = 10 * LINES_PER_PAGE
+
+
+class BuildId(Struct, frozen=True):
+    id: Annotated[str, Meta(description="A build's id, or enough of its start.")]
+
+
+class DiffParameters(BuildId, frozen=True, kw_only=True):
+    experiment: Annotated[
+        str | None, Meta(description="With `rerun`, the run that the re-runs are merged into.")
+    ] = None
+    rerun: Reruns = ()
+
+
+class BuildParameters(DiffParameters, frozen=True, kw_only=True):
+    line: (
+        Annotated[int, Meta(ge=1, description="Open at this line, not at the evidence.")] | None
+    ) = None
+
+
+class Place(Struct, frozen=True, kw_only=True):
+    """Where a crate stands in its group. All but the first two are null while that is counted."""
+
+    fingerprint: str
+    title: str | None
+    number: int | None = None
+    size: int | None = None
+    previous: Member | None = None
+    next: Member | None = None
+
+
+class BuildContext(Struct, frozen=True, kw_only=True):
+    build: Build
+    experiment: str | None
+    """The run that the verdict is of: the build's own, unless re-runs were asked for."""
+    reruns: list[str]
+    verdict: Verdict
+    start: Brief | None
+    end: Brief | None
+    other_id: str | None
+    """The same crate's build on the other toolchain."""
+    group: Place | None
+    mark: Mark | None
+
+
+class BuildView(Struct, frozen=True, kw_only=True):
+    about: BuildContext
+    log: LogPage
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    """What one build's log says and the other's does not."""
+
+    build_id: str
+    total_lines: int
+    passages: list[list[Line]]
+    """Runs of adjacent lines. Those not highlighted are in both logs, and given for context."""
+
+
+class DiffView(Struct, frozen=True, kw_only=True):
+    about: BuildContext
+    only_end: Difference
+    only_start: Difference
+
+
+def one_build(site: Site, asked: BuildParameters) -> BuildView:
+    """A build with its verdict, its neighbours in its group, and its log as lines."""
+    about = _context(site, asked)
+    evidence = [found.line for found in about.build.evidence]
+    log = site.store.log(about.build.id) or b""
+    return BuildView(about=about, log=lay_out(log, evidence, asked.line))
+
+
+def build_diff(site: Site, asked: DiffParameters) -> DiffView:
+    """What each toolchain's log of a crate says that the other's does not."""
+    about = _context(site, asked)
+    if not (about.start and about.end):
+        name = about.build.crate or about.build.source
+        raise NotFoundError(f"{name} has no log from the other toolchain to compare with")
+    start, end = (site.store.log(side.id) or b"" for side in (about.start, about.end))
+    if max(start.count(b"\n"), end.count(b"\n")) > MAX_COMPARED_LINES:
+        raise UsageError(
+            f"logs of over {MAX_COMPARED_LINES:,} lines are not compared here;"
+            f" `craterlog diff {about.build.id}` has no limit"
+        )
+    return DiffView(
+        about=about,
+        only_end=_difference(about.end.id, end, start),
+        only_start=_difference(about.start.id, start, end),
+    )
+
+
+def raw_log(site: Site, asked: BuildId) -> bytes:
+    """A build's log, byte for byte."""
+    return site.store.log(find_build(site.store, asked.id).id) or b""
+
+
+def _difference(build_id: str, log: bytes, other_log: bytes) -> Difference:
+    lines = diff_logs(other_log, log)
+    passages: list[list[Line]] = []
+    for number, text, new in lines[:MAX_DIFF_LINES]:
+        if not passages or passages[-1][-1].number != number - 1:
+            passages.append([])
+        passages[-1].append(Line(number, clipped(text), kind_of(text), new))
+    return Difference(build_id=build_id, total_lines=len(lines), passages=passages)
+
+
+def _context(site: Site, asked: DiffParameters) -> BuildContext:
+    store = site.store
+    build = find_build(store, asked.id)
+    own = judged = judge_build(store, build)
+    names = run_names(asked.experiment or "", asked.rerun)
+    if len(names) > 1 and build.experiment in names and build.crate_id:
+        runs = find_runs(store, names)
+        judged = next(judge_crates(store, runs, where(crate_id=build.crate_id)), own)
+    else:
+        runs = find_runs(store, [build.experiment])
+    start, end = brief(own, own.judgement.start), brief(own, own.judgement.end)
+    return BuildContext(
+        build=build,
+        experiment=runs[0].name,
+        reruns=[run.name for run in runs[1:] if run.name],
+        verdict=judged.judgement.verdict,
+        start=start,
+        end=end,
+        other_id=next((side.id for side in (start, end) if side and side.id != build.id), None),
+        group=_place(site, runs, judged),
+        mark=get_mark(store, build.fingerprint) if build.fingerprint else None,
+    )
+
+
+def _place(site: Site, runs: Sequence[Experiment], crate: JudgedCrate) -> Place | None:
+    verdict, failure = crate.judgement.verdict, crate.judgement.failure
+    if failure is None or failure.fingerprint is None:
+        return None
+    unplaced = Place(fingerprint=failure.fingerprint, title=failure.title)
+    try:
+        roster = Roster(
+            site,
+            runs,
+            failure.fingerprint,
+            lambda groups: lists(groups, verdict, lambda crates: crate.name in crates[:-1]),
+        )
+    except StillCountingError:
+        return unplaced
+    group = next((group for group in roster.report.groups if group.verdict == verdict), None)
+    at = roster.place(group, crate) if group else None
+    if group is None or at is None:
+        return unplaced
+    return replace(
+        unplaced,
+        number=at + 1,
+        size=group.size,
+        previous=next(iter(roster.members(group, slice(max(at - 1, 0), at))), None),
+        next=next(iter(roster.members(group, slice(at + 1, at + 2))), None),
+    )

@@ -1,0 +1,107 @@
+"""The machines that built, and how often each was at fault."""
+
+from collections import Counter, defaultdict
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from craterlog_store.conditions import Exists, Query, Range, all_of, where
+from craterlog_store.interface import Store
+from craterlog_triage.experiments import natural_order
+from craterlog_triage.tally import largest_first
+from craterlog_web.memo import StillCountingError
+from craterlog_web.site import Site
+
+Window = Literal["hour", "day", "week", "all"]
+# The length of a slice, and their number.
+_SLICES: dict[Window, tuple[timedelta, int]] = {
+    "hour": (timedelta(minutes=3), 20),
+    "day": (timedelta(hours=1), 24),
+    "week": (timedelta(hours=8), 21),
+}
+_INSTANT = timedelta(milliseconds=1)
+_ON_A_HOST = Exists("host")
+
+
+class FleetParameters(Struct, frozen=True):
+    window: Annotated[Window, Meta(description="How far back to count.")] = "day"
+
+
+class Slice(Struct, kw_only=True):
+    builds: int = 0
+    infrastructure: int = 0
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    name: str
+    builds: int
+    infrastructure: int
+    """Builds that failed through the machine's fault."""
+    causes: dict[str, int]
+    """Of those failures."""
+    slices: list[Slice]
+    """The window in equal parts, the oldest first."""
+    last_build_id: str
+    last_received_at: datetime
+
+
+class FleetView(Struct, frozen=True, kw_only=True):
+    window: Window
+    since: datetime | None
+    counted_at: datetime
+    hosts: list[Host]
+    """Every host that ever built, those with the largest share of faults first."""
+
+
+def fleet(site: Site, asked: FleetParameters) -> FleetView:
+    """Builds and infrastructure failures by host."""
+
+    def count() -> FleetView:
+        return _count(site.store, asked.window, site.clock())
+
+    counted = site.counted(("fleet", asked.window), count, ages=True)
+    if counted is None:
+        raise StillCountingError
+    return counted.value
+
+
+def _count(store: Store, window: Window, now: datetime) -> FleetView:
+    names = [name for (name,), _ in store.count_by(_ON_A_HOST, ["host"])]
+    since, periods = _periods(window, now)
+    slices = {name: [Slice() for _ in periods] for name in names}
+    causes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for at, period in enumerate(periods if names else ()):
+        for (name, blame, cause), builds in store.count_by(period, ["host", "blame", "cause"]):
+            if name not in slices:  # its first build came a moment ago
+                continue
+            slices[name][at].builds += builds
+            if blame == "infrastructure":
+                slices[name][at].infrastructure += builds
+                causes[name][cause] += builds
+    hosts = [
+        Host(
+            name=name,
+            builds=sum(part.builds for part in slices[name]),
+            infrastructure=causes[name].total(),
+            causes=largest_first(causes[name]),
+            slices=slices[name],
+            last_build_id=last.id,
+            last_received_at=last.received_at,
+        )
+        for name in sorted(names, key=natural_order)
+        for last in store.search(where(host=name), 1)
+    ]
+    hosts.sort(key=lambda host: -host.infrastructure / max(host.builds, 1))
+    return FleetView(window=window, since=since, counted_at=now, hosts=hosts)
+
+
+def _periods(window: Window, now: datetime) -> tuple[datetime | None, list[Query]]:
+    if window not in _SLICES:
+        return None, [_ON_A_HOST]
+    length, number = _SLICES[window]
+    starts = [now + _INSTANT - length * back for back in range(number, 0, -1)]
+    return starts[0], [
+        all_of(_ON_A_HOST, Range("received_at", start, start + length - _INSTANT))
+        for start in starts
+    ]

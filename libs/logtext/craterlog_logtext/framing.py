@@ -48,7 +48,9 @@ _LAYERS: tuple[tuple[bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
     (rb"(?=\[std(?:out|err)\])", _record),
 )
 _FENCE = rb"(?m)^ {0,3}(?:```|~~~)[\w`~ -]{0,40}$"
-_INDENTED_RECORD = rb"(?m)^([ \t]{1,8})\[(?:INFO|WARN|ERROR)\] "
+_INDENTED_START = (
+    rb"(?m)^( {4,8}|\t|(?= {1,3}\[) +)(?:\[(?:INFO|WARN|ERROR)\] |error[:\[]|test |thread ')"
+)
 
 
 def canonical(text: bytes) -> bytes:
@@ -76,10 +78,12 @@ def _sample(text: bytes) -> list[bytes]:
 
 
 def _dedented(text: bytes, sample: list[bytes]) -> bytes:
-    """Undo the indentation of a crater log that was pasted as a Markdown code block."""
-    if any(line.startswith(b"[INFO] ") for line in sample):
+    """Undo the indentation of a log that was pasted as a Markdown code block."""
+    indents: list[bytes] = re.findall(_INDENTED_START, b"\n".join(sample))
+    indent = min(indents, key=len, default=None)
+    # A line or two of the paste's title may stand at the margin.
+    if indent is None or 5 * sum(not line.startswith(indent) for line in sample) > len(sample):
         return text
-    indents = re.findall(_INDENTED_RECORD, b"\n".join(sample))
-    if 2 * len(indents) < max(len(sample), 1):
+    if any(line.startswith((b"[INFO] ", b"error", b"Caused by", b"---- ")) for line in sample):
         return text
-    return (b"\n" + text).replace(b"\n" + indents[0], b"\n")[1:]
+    return (b"\n" + text).replace(b"\n" + indent, b"\n")[1:]

@@ -9,7 +9,7 @@ _VOLATILE = {
     "TOOLCHAIN": r"(?:(?<=toolchains/)|(?<=\"\+)|(?<=on toolchain ))[\w.-]{1,100}",
     "ADDRESS": r"0x[0-9a-fA-F]{6,16}\b",
     "ID": r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|(?<=overlay2/l/)[A-Z0-9]{26}\b",
-    "HASH": r"h?(?=[a-f]{0,15}\d)[0-9a-f]{16,128}\b",
+    "HASH": r"h?(?:(?<=-)|(?=\d{0,127}[a-f]))[0-9a-f]{16,128}\b",
     "TEMP": r"(?<=/)(?:(?:rustc|rmeta|rustdoctest)[A-Za-z0-9]{6}(?=/)|cc[A-Za-z0-9]{6}(?=\.))"
     r"|(?<=/\.)tmp[A-Za-z0-9]{6}\b",
     "DURATION": r"\d{1,4}m \d\ds\b|\d{1,9}\.\d{1,9} ?(?:secs|[mµn]?s)\b",

@@ -12,6 +12,7 @@ from craterlog_classify.passages import (
     QUOTED_SOURCE,
     Passage,
     Scope,
+    since_recovery,
     without_backtraces,
 )
 from craterlog_classify.steps import Step
@@ -38,9 +39,13 @@ _STRAY_LINE = re.compile(
 _ANY_PROGRESS = re.compile(rb"\n *" + _STATUS)
 
 _SUMMARY = re.compile(rb"error: (?:aborting due to|build failed|Compilation failed, aborting)")
-_RUSTC_SUMMARY = re.compile(rb"\nerror: (?:aborting due to|could not compile .{0,200} due to)")
-_CARGO_HEAD = re.compile(
-    rb"error: (?:[Cc]ould not (?:compile|document)|failed to run custom build)"
+_RUSTC_SUMMARY = re.compile(rb"\nerror: (?:aborting due to|[Cc]ould not (?:compile|document))")
+_RUSTC_PHRASE = re.compile(
+    rb"error: (?:cannot find (?:macro|attr|derive)|couldn't read|mismatched|unresolved|proc.macro"
+    rb"|custom attribute|queries overflow|reached the (?:recursion|type-length)|lifetime may not)"
+)
+_NO_DIAGNOSTIC = re.compile(
+    rb"error: (?:[Cc]ould not (?:compile|document)|failed to run custom|rustc interrupted)"
 )
 _SPAN = re.compile(rb"\n *(?:--> (?P<file>[^\n:]*(?::\\[^\n:]*)?)|\||= (?:note|help):)")
 _LINKER_HEAD = re.compile(rb"error: (?:linking with|linker [`']|could not exec the linker)")
@@ -57,21 +62,13 @@ _HARD_ERROR = re.compile(
 _SCRIPT_SECTION = re.compile(rb"\n *--- (stdout|stderr)(?=\n|\Z)")
 _SCRIPT_WARNING = re.compile(rb"(?<=\n)(?! *cargo::?(?:warning|error)=).+")
 _SCRIPT_CHATTER = re.compile(
-    rb"(?<=\n) *(?:cargo::?(?:rerun-if|rustc-)|running:? |[A-Z][\w-]{1,80} = (?:None|Some)"
+    rb"(?<=\n) *(?:cargo::?(?:rerun-if|rustc-)|running:? |-- (?:Could NOT|Looking)"
+    rb"|checking (?:for|if|whether) |[A-Z][\w-]{1,80} = (?:None|Some)"
     rb"|(?:cargo:warning=)?(?:\S{1,300}: )?(?:warning|WARNING): |(?:cargo:warning=)?[ \d]{1,12}\|).*"
 )
-_FALLBACK = re.compile(
-    rb"(?i)(?<!try )(?<!consider )(?:falling back (?:to|on)|using (?:the )?(?:bundled|vendored)"
-    rb"|building (?:\S{1,40} )?from (?:bundled |vendored )?source|succeeded on retry).*"
-)
-_FRAGMENT_SCOPES: tuple[Scope, ...] = (
-    "cargo",
-    "agent",
-    "linker",
-    "build-script",
-    "test-run",
-    "test-output",
-)
+_SCRIPT_ERROR = re.compile(rb"error: [\w-]{1,100}@\d\S{0,100}: ")
+_SCRIPT_FRAGMENT = re.compile(rb"--- std(?:out|err)|\bbuild\.rs|build-script-|cargo:warning=")
+_TEST_FRAGMENT = re.compile(rb"thread '(?!rustc|rustdoc)|/deps/[\w-]{1,200}` ")
 
 
 def read_cargo_output(output: Output, step: Step, start: int = 0) -> list[Passage]:
@@ -110,10 +107,12 @@ def _read_stream(stream: Stream, step: Step, position: int) -> Iterator[Passage]
         elif text.startswith(b"error: failed to run custom build command", start):
             position = _script_end(text, start)
             yield from _build_script(stream, start, position)
+        elif _SCRIPT_ERROR.match(text, start):
+            yield Passage("build-script", text[start:position], stream, start)
         elif _is_from_rustc(text, start, position, before_summary=start < rustc_until):
             yield _diagnostic(stream, start, position)
         else:
-            position = _end(_CARGO_BODY, text, start)
+            position = _cargo_error_end(text, start)
             body = QUOTED_SOURCE.sub(b"", without_backtraces(text[start:position]))
             yield Passage("cargo", body, stream, start)
     yield from _stray(stream, stray, position, len(text))
@@ -122,6 +121,14 @@ def _read_stream(stream: Stream, step: Step, position: int) -> Iterator[Passage]
 def _end(body: re.Pattern[bytes], text: bytes, start: int) -> int:
     match = body.match(text, start)
     return match.end() if match else start
+
+
+def _cargo_error_end(text: bytes, start: int) -> int:
+    end = _end(_CARGO_BODY, text, start)
+    # After a mistake in a manifest, a second error says whose manifest it is.
+    if text.startswith(b"\nerror: failed to", end) and text.find(b"Cargo.toml:", start, end) >= 0:
+        return _end(_CARGO_BODY, text, end + 1)
+    return end
 
 
 def _stray(stream: Stream, scope: Scope, start: int, end: int) -> Iterator[Passage]:
@@ -133,11 +140,11 @@ def _stray(stream: Stream, scope: Scope, start: int, end: int) -> Iterator[Passa
 def _is_from_rustc(text: bytes, start: int, end: int, *, before_summary: bool) -> bool:
     if text.startswith(b"error[", start) or _LINKER_HEAD.match(text, start):
         return True
-    if _CARGO_HEAD.match(text, start) or text.startswith(b"\n\nCaused by:", end):
+    if _NO_DIAGNOSTIC.match(text, start) or text.startswith(b"\n\nCaused by:", end):
         return False
     if span := _SPAN.search(text, start, end):
         return not (span["file"] or b"").endswith((b".toml", b".lock"))
-    return before_summary
+    return before_summary or _RUSTC_PHRASE.match(text, start) is not None
 
 
 def _diagnostic(stream: Stream, start: int, end: int) -> Passage:
@@ -153,11 +160,13 @@ def _with_lints(passages: list[Passage]) -> list[Passage]:
     for index, passage in enumerate(passages):
         if passage.scope != "diagnostic":
             continue
-        head = passage.text.partition(b":")[0]
-        if _LINT_NOTE.search(passage.text) or (
-            head in lint_heads and not _HARD_ERROR.match(passage.text)
+        code, opening = passage.text.partition(b":")[0], passage.text[:30]
+        if (
+            _LINT_NOTE.search(passage.text)
+            or opening in lint_heads
+            or (code in lint_heads and not _HARD_ERROR.match(passage.text))
         ):
-            lint_heads.add(head)
+            lint_heads |= {code, opening}
             passages[index] = replace(passage, scope="lint")
     return passages
 
@@ -177,18 +186,12 @@ def _build_script(stream: Stream, start: int, end: int) -> Iterator[Passage]:
     if stdout and stderr and stdout < stderr and text[stderr:].strip():
         notes = text[stdout:stderr]
         skipped = b"\n" * text.count(b"\n", 0, stdout)
-        yield Passage("build-script-output", skipped + _since_fallback(notes), stream, start)
-        warnings = _SCRIPT_WARNING.sub(b"", _since_fallback(notes))
-        text = text[:stdout] + warnings + _since_fallback(text[stderr:])
+        yield Passage("build-script-output", skipped + since_recovery(notes), stream, start)
+        warnings = _SCRIPT_WARNING.sub(b"", since_recovery(notes))
+        text = text[:stdout] + warnings + since_recovery(text[stderr:])
     elif first := stdout or stderr:
-        text = text[:first] + _since_fallback(text[first:])
+        text = text[:first] + since_recovery(text[first:])
     yield Passage("build-script", text, stream, start)
-
-
-def _since_fallback(text: bytes) -> bytes:
-    """Drop what a script printed before it found another way: it survived that."""
-    survived = max((match.end() for match in _FALLBACK.finditer(text)), default=0)
-    return b"\n" * text.count(b"\n", 0, survived) + text[survived:]
 
 
 def _as_fragment(passages: list[Passage], output: Output) -> list[Passage]:
@@ -200,4 +203,12 @@ def _as_fragment(passages: list[Passage], output: Output) -> list[Passage]:
         strays += _stray(output.stdout, "compiler", 0, len(output.stdout.text))
     if any(passage.decisive for passage in passages):
         strays = [stray for stray in strays if not _ANY_PROGRESS.search(stray.stream.text)]
-    return [replace(stray, scope=scope) for stray in strays[:8] for scope in _FRAGMENT_SCOPES]
+    return [replace(stray, scope=scope) for stray in strays[:8] for scope in _speakers(stray.text)]
+
+
+def _speakers(text: bytes) -> tuple[Scope, ...]:
+    if _SCRIPT_FRAGMENT.search(text):
+        return ("build-script",)
+    if _TEST_FRAGMENT.search(text):
+        return ("test-run", "test-output")
+    return ("cargo", "agent", "linker", "build-script", "test-run", "test-output")

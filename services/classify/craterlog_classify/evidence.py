@@ -12,6 +12,8 @@ MAX_LINES = 4
 _PANIC = re.compile(rb"(?m)^[ \t]*thread '.{0,500}?' (?:\(\d+\) )?panicked at.*(?:(?<=:)\n+(?=.))?")
 _FIRST_LINE = re.compile(rb"\S")
 _FAILED_TEST = re.compile(rb"(?m)^test \S.{0,500} \.\.\. FAILED")
+# Lines that only announce what the next one says.
+_EXPLANATION = re.compile(rb" *(?:test \S{1,300} \.\.\. error|CMake Error at .{0,300}:)\n(?=.)")
 _LAST_CAUSE = re.compile(rb"Caused by:\n(?=.)")
 
 
@@ -41,7 +43,8 @@ def _candidates(
             yield passage, panic.start()
             yield passage, panic.end()
             break
-    supporting = ((hit.passage, stated_at(hit.locate())) for hit in agreeing)
+    if following := _EXPLANATION.match(text, line_start):
+        yield passage, following.end()
     if passage.scope in ("cargo", "linker", "build-script", "diagnostic", "lint"):
         if passage.decisive and (head := _FIRST_LINE.search(text)):
             yield passage, head.start()
@@ -53,7 +56,8 @@ def _candidates(
             yield passage, head.start()
     if passage.scope == "cargo" and (causes := list(_LAST_CAUSE.finditer(text))):
         yield passage, causes[-1].end()
-    yield from supporting
+    for hit in agreeing:
+        yield hit.passage, stated_at(hit.locate())
 
 
 def stated_at(match: re.Match[bytes]) -> int:

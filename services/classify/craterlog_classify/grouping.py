@@ -16,17 +16,25 @@ TITLE_CHARS = 160
 _OPTIONAL = re.compile(r"\[([^\[\]{]*\{[^\[\]]*)\]")
 # Messages that any mistake can bring about. They are matched after `template`.
 _COMMONPLACE = re.compile(
-    r"(?:error(?:\[\w+\])?: )?(?:mismatched |type annotations needed|the trait bound|cannot find "
-    r"|unresolved import|failed to resolve|no (?:method|function|variant|field|associated|rules)"
-    r"|expected |unexpected |this (?:function|method|enum|struct) takes|cannot (?:borrow|move|assign)"
-    r"|(?:use|borrow) of (?:partially )?moved|`_` (?:does not live|doesn't impl|is not an? |cannot be s)"
-    r"|lifetime may not|missing (?:field|lifetime|generics)|not all trait items|non-exhaustive"
+    r"""(?:error(?:\[\w+\])?: )?(?:"""
+    # From the compiler.
+    r"mismatched |type annotations needed|the trait bound|cannot find |unresolved (?:import|name)"
+    r"|failed to resolve|no (?:method|function|variant|field|associated|rules)|expected |unexpected"
+    r"|this (?:function|method|enum|struct) takes|cannot (?:borrow|move|assign)|lifetime may not"
+    r"|(?:use|borrow) of (?:partially )?moved|`_` (?:does not live|doesn't impl|is not an? )"
+    r"|`_` cannot be s|missing (?:field|lifetime|generics)|not all trait items|non-exhaustive"
     r"|can't find crate|couldn't read|file not found|type mismatch|the (?:method|name) `_`"
-    r"|multiple applicable|`_` is ambiguous|evaluation (?:of|panicked)|temporary value|environment var"
-    r"|\w+ `_` is private|binary operation|`_` (?:arms|and `_`) have|struct `_` has no|can't compare"
+    r"|multiple applicable|`_` is ambiguous|evaluation (?:of|panicked)|temporary value"
+    r"|environment var|\w+ `_` is private|binary operation|`_` (?:arms|and `_`) have"
+    r"|struct `_` has no|can't compare|this file contains an unclosed"
+    # From a panic or a process.
     r"|called `_`|assertion|explicit panic|not (?:yet )?implemented|index out of|attempt to "
-    r"|internal error: entered|command did not execute|error occurred|failed to run custom"
-    r"|Os \{|No such file|process didn't exit|linking with|\S+ panicked$)"
+    r"|internal error: (?:entered|unexpected)|internal compiler error: unexpected|the compiler un"
+    r"|command did not execute|error occurred|failed to run custom|Os \{|No such file"
+    r"|process didn't exit|linking with|collect2|\S+ panicked$)"
+)
+_PANIC_FRAME = re.compile(
+    r"^(?:cargo:warning=|thread '.{0,200}?' panicked at ')|', \S+\.rs:[\d:]+$"
 )
 _QUOTED = re.compile(r"`([^`]{1,200})`")
 # A name from the standard library is the same in every crate, so it does tell failures apart.
@@ -43,8 +51,13 @@ STORAGE = {
     "docker": "Docker's storage",
     "tmp": "The temporary folder",
     "workspace": "The workspace's disk",
-    "unknown": "A disk that the tests write to",
+    "unknown": "A disk",
 }
+
+
+def bare_message(line: str) -> str:
+    """A line without the frame that cargo or an old panic handler put around it."""
+    return _PANIC_FRAME.sub("", line)
 
 
 def fill(text: str, fields: Mapping[str, str]) -> str:
@@ -69,7 +82,9 @@ def fingerprint(rule: Rule, fields: Mapping[str, str]) -> str:
     group = rule.group
     if group is None:
         group = " ".join([rule.id, *sorted({field[0] for field in FIELD.finditer(rule.title)})])
-    key = fill(group, {**fields, "message": fields["shape"]})
+    # The linker's `udev` is pkg-config's `libudev`.
+    library = fields.get("library", "").lower().removeprefix("lib")
+    key = fill(group, {**fields, "message": fields["shape"], "library": library})
     stable = normalise(without_positions(f"{rule.cause}\0{key}"))
     return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(stable.encode()).hexdigest()[:16]}"
 

@@ -5,29 +5,41 @@ from collections.abc import Iterator
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from craterlog_classify.passages import (
     MAX_PASSAGES,
     QUOTED_SOURCE,
     Passage,
     Scope,
+    since_recovery,
     without_backtraces,
 )
 from craterlog_classify.streams import Output, Stream
 from craterlog_logtext.normalise import without_positions
 
 _BINARY = re.compile(rb"\n {3,5}(?:Doc-tests |Running (?:unittests |[^\s`]{1,300}(?: \(|\n|\Z)))")
+_RUNNING = re.compile(rb"\nrunning \d+ tests?(?:\n|\Z)")
 _STARTED = re.compile(
-    rb"\n(?:running \d+ tests?(?:\n|\Z)|test result: |test \S.{0,500} \.\.\. |---- \S.{0,500} stdout ----"
-    rb"|failures:(?:\n|\Z)|error: (?:(?:doc)?test(?: run)?|\d+ targets?) failed| {3}Doc-tests "
-    rb"| +Starting \d+ tests? across)"
+    rb"\n(?:running \d+ tests?(?:\n|\Z)|test result: |test \S.{0,500} \.\.\. "
+    rb"|---- \S.{0,500} stdout ----|failures:(?:\n|\Z)| +Starting \d+ tests? across"
+    rb"|error: (?:(?:doc)?test(?: run)?|\d+ targets?) failed)"
 )
 _FAILURE = re.compile(
     rb"\n(?:test result: FAILED|test \S.{0,500} \.\.\. FAILED|failures:(?:\n|\Z)"
     rb"|---- \S.{0,500} stdout ----)"
 )
-_CARGO_VERDICT = re.compile(rb"\nerror: (?:(?:doc)?test(?: run)?|\d+ targets?) failed")
+_CARGO_VERDICT = re.compile(
+    rb"\nerror: (?:(?:(?:doc)?test(?: run)?|\d+ targets?) failed|An unknown error occurred"
+    rb"|[Pp]rocess didn't exit successfully)"
+)
 _RESULT_OK = b"\ntest result: ok"
+_RESULT_FAILED = b"\ntest result: FAILED"
+_CRASH = re.compile(rb"\(signal: \d|has overflowed its stack")
+_CHATTER = re.compile(rb"\n(?!test |failures:| +(?:FAIL|Running|Doc-tests) ).+")
+# Trybuild, and the programs that a test starts, write past libtest's capture.
+_TRYBUILD = re.compile(rb"\.rs (?:\[.{0,40}\] )?\.\.\. (?:mismatch|error)|TRYBUILD=overwrite")
+_CHILD_FAILED = re.compile(rb"\.success\(\)|ExitStatus|exit (?:status|code)")
 _FAILED_NAME = re.compile(
     rb"\n(?:test (\S.{0,500}?)(?: - (?:should panic|compile(?: fail)?))? \.\.\. FAILED"
     rb"| +FAIL \[[ \d.]{1,12}s\] (?:\(.{1,20}\) )?\S{1,200} (\S{1,500}))"
@@ -47,12 +59,13 @@ _MESSAGE = re.compile(
     rb"\n[ \t]*(?:thread '.{0,500}?' (?:\(\d+\) )?panicked at|Error: |Test executable failed)"
     rb".*(?:\n(?:\n(?=Caused by:))?(?!note: [Rr]un with|thread ').+){0,40}"
 )
-_COMPARED = re.compile(rb"\n *(?:left|right): (.{0,200}?)(?:', \S+)?(?=\n|\Z)")
+_COMPARED = re.compile(r"\n *(?:left|right): (.{0,200}?)(?:', \S+)?(?=\n|\Z)")
 _PANIC = re.compile(
-    rb"panicked at (?:'(?P<old>.{0,500}?)(?:', (?P<old_place>\S{1,300}))?(?=\n|\Z)"
-    rb"|(?P<place>\S{1,300}):\n+[ \t]*(?P<new>.{0,500}))|\nError: (?P<error>.{0,500})"
-    rb"|\n(?P<diagnostic>error(?:\[E\d+\])?: .{0,500})"
+    r"panicked at (?:'(?P<old>.{0,500}?)(?:', (?P<old_place>\S{1,300}))?(?=\n|\Z)"
+    r"|(?P<place>\S{1,300}):\n+[ \t]*(?P<new>.{0,500}))|\nError: (?P<error>.{0,500})"
+    r"|\n(?P<diagnostic>error(?:\[E\d+\])?: .{0,500})"
 )
+_OLD_COMPARISON = re.compile(r"assertion failed: `\((left [=!]= right)\)`")
 
 
 class FailedTest(Struct, frozen=True, gc=False):
@@ -70,68 +83,99 @@ class LibtestRun(Struct, frozen=True, gc=False):
     """Whether every test binary that started gave its result."""
 
 
-def read_run(output: Output) -> LibtestRun | None:
-    """How the run went, or None if no test was started."""
+def read_run(output: Output, *, ended: bool) -> LibtestRun | None:
+    """How the run went, or None if no test was started. `ended` says that cargo has exited."""
     out, err = output.stdout.text, output.stderr.text
     binaries = len(_BINARY.findall(err))
     if not (binaries or _STARTED.search(out) or _STARTED.search(err)):
         return None
     last_ok = out.rfind(_RESULT_OK)
-    finished = last_ok >= 0 and out.find(b"\nrunning ", last_ok) < 0
-    if _FAILURE.search(out, last_ok + 1):
-        return LibtestRun(failed=True, finished=finished)
+    # A test with a harness of its own prints neither a start nor a result.
+    finished = (ended or last_ok >= 0) and not _RUNNING.search(out, last_ok + 1)
     verdict = _last(_CARGO_VERDICT, err, len(err))
+    if verdict is None and ended:
+        return LibtestRun(out.find(_RESULT_FAILED, last_ok + 1) >= 0, finished)
+    if _FAILURE.search(out, last_ok + 1):
+        return LibtestRun(True, finished)
     if verdict is None or _BINARY.search(err, verdict):
-        return LibtestRun(failed=False, finished=finished)
+        return LibtestRun(False, finished)
     # Any test can print cargo's words, but cargo itself speaks after the last result.
     failed = out.count(_RESULT_OK) < max(binaries, 1) or (
         output.stderr.line_number(verdict + 1) > output.stdout.line_number(last_ok + 1)
     )
-    return LibtestRun(failed=failed, finished=finished)
+    return LibtestRun(failed, finished)
 
 
 def read_test_passages(output: Output, *, failed: bool) -> list[Passage]:
-    """What the last test binary printed. Nothing of it is a cause unless a test failed."""
-    blocks = list(islice(_failure_blocks(output.stdout), MAX_PASSAGES))
-    passages = [passage for block in blocks for passage in _test_output(output.stdout, block)]
-    err = output.stderr.text
-    start = _last(_BINARY, err, _last(_CARGO_VERDICT, err, len(err)) or len(err)) or 0
-    runs = [_uncaptured(output.stderr, start, failed)]
+    """What the last test binary printed. Its tests' own words count only if it `failed`."""
+    out, err = output.stdout.text, output.stderr.text
+    verdict = _last(_CARGO_VERDICT, err, len(err))
+    start = _last(_BINARY, err, verdict or len(err)) or 0
+    runs = [_uncaptured(output.stderr, start)]
     if output.stdout is not output.stderr:
-        start = max(output.stdout.text.rfind(_RESULT_OK), 0)
-        runs.append(_uncaptured(output.stdout, start, failed))
-    # With no captured output, the binary's own last words are all there is to go on.
-    if failed and not blocks:
-        for run in runs:
-            if b"(signal: " not in runs[0].text:
-                text = _EXPECTATION.sub(b"", run.text)
-                passages.append(Passage("test-output", text, run.stream, run.offset))
-            passages += islice(_messages(run), MAX_PASSAGES)
+        runs.append(_uncaptured(output.stdout, max(out.rfind(_RESULT_OK), 0)))
+    if not failed:
+        return runs
+
+    in_doctests = err.startswith(b"\n   Doc-tests ", start)
+    only_doctests = in_doctests and not _CARGO_VERDICT.search(err, 0, start)
+    blocks = list(islice(_failure_blocks(output.stdout), MAX_PASSAGES))
+    passages = [
+        passage for block in blocks for passage in _captured(output.stdout, block, only_doctests)
+    ]
+    if in_doctests:
+        # Rustdoc captures all that doctests print, so the rest is its own.
+        passages.append(replace(runs[0], scope="compiler"))
+    elif not blocks:
+        passages += _last_words(runs)
+    elif _TRYBUILD.search(runs[0].text) or any(_CHILD_FAILED.search(b[0]) for b in blocks):
+        passages.append(replace(runs[0], scope="test-output"))
+    if verdict is not None and b"(never executed)" in err[verdict:]:
+        passages.append(Passage("cargo", err[verdict + 1 :], output.stderr, verdict + 1))
+    if _RESULT_FAILED in out and not _TRYBUILD.search(runs[0].text):
+        runs = [_without_chatter(run) for run in runs]
     return passages + runs
 
 
-def failed_tests(output: Output) -> list[FailedTest]:
+def _last_words(runs: list[Passage]) -> Iterator[Passage]:
+    """With no captured output, what the binary printed is all there is to go on."""
+    crashed = _CRASH.search(runs[0].text) is not None
+    for run in runs:
+        if not crashed:
+            yield replace(run, scope="test-output", text=_EXPECTATION.sub(b"", run.text))
+        yield from islice(_messages(run), MAX_PASSAGES)
+
+
+def _without_chatter(run: Passage) -> Passage:
+    """A binary that gave its result did not crash, whatever its tests printed."""
+    chatter, verdict, rest = (b"\n" + run.text).rpartition(b"\nerror: ")
+    if not _CARGO_VERDICT.match(verdict + rest):
+        chatter, verdict, rest = chatter + verdict + rest, b"", b""
+    return replace(run, text=(_CHATTER.sub(b"\n", chatter) + verdict + rest)[1:])
+
+
+def failed_tests(output: Output, most: int) -> list[FailedTest]:
     """The tests that failed, sorted by name."""
     out = output.stdout.text
     bodies = {block["name"]: block[0] for block in _failure_blocks(output.stdout)}
     names = {name.strip() for part in _FAILURE_LIST.findall(out) for name in part.split(b"\n")}
     names = names - {b""} or {a or b for a, b in _FAILED_NAME.findall(out)} | bodies.keys()
-    return [_failed_test(name, bodies.get(name, b"")) for name in sorted(names)]
+    return [_failed_test(name, bodies.get(name, b"")) for name in sorted(names)[:most]]
 
 
 def _failed_test(name: bytes, body: bytes) -> FailedTest:
-    said = _PANIC.search(body)
-    parts = (
-        {key: value.decode(errors="ignore") for key, value in said.groupdict(b"").items()}
-        if said
-        else {}
+    text = without_backtraces(body).decode(errors="ignore")
+    said = _PANIC.search(text)
+    message = place = ""
+    if said:
+        message = said["old"] or said["new"] or said["error"] or said["diagnostic"] or ""
+        place = without_positions(said["place"] or said["old_place"] or "")
+    return FailedTest(
+        name=without_positions(name.decode(errors="ignore")),
+        message=_OLD_COMPARISON.sub(r"assertion `\1` failed", message),
+        place=place,
+        compared=tuple(side.strip("`,") for side in _COMPARED.findall(text)[:2]),
     )
-    message = next(filter(None, map(parts.get, ("old", "new", "error", "diagnostic"))), "")
-    place = without_positions(parts.get("place") or parts.get("old_place") or "")
-    compared = tuple(
-        side.decode(errors="ignore").strip("`,") for side in _COMPARED.findall(body)[:2]
-    )
-    return FailedTest(without_positions(name.decode(errors="ignore")), message, place, compared)
 
 
 def _last(pattern: re.Pattern[bytes], text: bytes, end: int) -> int | None:
@@ -146,10 +190,10 @@ def _failure_blocks(stream: Stream) -> Iterator[re.Match[bytes]]:
             yield match
 
 
-def _test_output(stream: Stream, block: re.Match[bytes]) -> Iterator[Passage]:
-    scope: Scope = "doctest" if _DOCTEST_NAME.search(block["name"]) else "test-output"
+def _captured(stream: Stream, block: re.Match[bytes], is_doctest: bool) -> Iterator[Passage]:
+    scope: Scope = "doctest" if is_doctest or _DOCTEST_NAME.search(block["name"]) else "test-output"
     text = _EXPECTATION.sub(b"", QUOTED_SOURCE.sub(b"", without_backtraces(block[0])))
-    passage = Passage(scope, text[1:], stream, block.start() + 1)
+    passage = Passage(scope, since_recovery(text)[1:], stream, block.start() + 1)
     yield passage
     yield from islice(_messages(passage), 8)
 
@@ -162,7 +206,7 @@ def _messages(passage: Passage) -> Iterator[Passage]:
         yield Passage("test-message", skipped + message[0][1:], passage.stream, passage.offset)
 
 
-def _uncaptured(stream: Stream, start: int, failed: bool) -> Passage:
+def _uncaptured(stream: Stream, start: int) -> Passage:
     text = _BLOCK.sub(lambda block: b"\n" * block[0].count(b"\n"), stream.text[start:])
     text = QUOTED_SOURCE.sub(b"", without_backtraces(text))
-    return Passage("test-run", text[1:], stream, start + 1, decisive=failed)
+    return Passage("test-run", text[1:], stream, start + 1)

@@ -10,6 +10,8 @@ from craterlog_classify.patterns import PatternSet, compiled
 from craterlog_classify.rules import Rule, RuleSet
 from craterlog_core.vocabulary import CAUSES, Phase
 
+_ONLY_IF_ALONE = ("lint-denied", "unknown")
+
 
 class Hit(Struct, frozen=True, gc=False):
     """A rule's pattern occurs in a passage."""
@@ -50,7 +52,7 @@ class Matcher:
             is_later = first_failed is not None and passage.package not in (None, first_failed)
             for index, rank, rule, pattern in self._matching(passage):
                 demoted = is_later and not _outranks_first_package(rule)
-                order = (demoted or rule.cause == "unknown", rank, position, index)
+                order = (demoted or rule.cause in _ONLY_IF_ALONE, rank, position, index)
                 found.append((order, Hit(rule, pattern, passage, demoted)))
         found.sort(key=lambda entry: entry[0])
         return [hit for _, hit in found]

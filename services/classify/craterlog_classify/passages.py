@@ -27,9 +27,16 @@ SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 MAX_PASSAGES = 400
 EVIDENCE_BYTES = 400
+_MASKED_BYTES = 8192
 
 # Source lines, the labels under them, and suggested edits.
 QUOTED_SOURCE = re.compile(rb"(?<=\n)(?:[ \d]{0,24}+\||[ ]{0,12}\d{1,9} {1,9}[-+~](?![^ \n])).*")
+_RECOVERY_WORDS = (b"falling back", b"bundled", b"vendored", b"from source", b"retr")
+_RECOVERY = re.compile(
+    rb"(?<!try )(?<!consider )(?:falling back (?:to|on)|using (?:the )?(?:bundled|vendored)"
+    rb"|building (?:\S{1,40} )?from (?:bundled |vendored )?source|succeeded on retry"
+    rb"|(?:retrying|will retry)(?=.{0,200}\n.{0,200}(?:connected|succe|\bok\b|done))).*"
+)
 _BACKTRACE = re.compile(rb"stack backtrace:(?:\n +(?:\d+: |at |\[\.\.\. ).*)++")
 
 
@@ -43,12 +50,22 @@ class Passage(Struct, frozen=True, gc=False):
     """Whether the passage alone shows that the build failed."""
     package: str | None = None
 
+    @classmethod
+    def whole(cls, stream: Stream) -> "Passage":
+        return cls("step", stream.text[1:], stream, 1, decisive=False)
+
     def line_number(self, position: int = 0) -> int:
         return self.stream.line_number(self.offset, self.text.count(b"\n", 0, position))
 
     def line_at(self, position: int) -> bytes:
         end = self.text.find(b"\n", position)
         return self.text[self.text.rfind(b"\n", 0, position) + 1 : end if end >= 0 else None]
+
+    def unmasked(self) -> bytes:
+        """The passage as printed, with its quoted source."""
+        lines = self.text.count(b"\n") + 1
+        printed = self.stream.text[self.offset : self.offset + len(self.text) + _MASKED_BYTES]
+        return b"\n".join(printed.split(b"\n", lines)[:lines])
 
     def quote(self, position: int = 0) -> Evidence:
         """The line at that position; of a long line, the part around it."""
@@ -62,6 +79,19 @@ class Passage(Struct, frozen=True, gc=False):
 def blank(pattern: re.Pattern[bytes], text: bytes) -> bytes:
     """Remove what the pattern matches and keep the number of lines."""
     return pattern.sub(lambda match: b"\n" * match[0].count(b"\n"), text)
+
+
+def since_recovery(text: bytes) -> bytes:
+    """Drop what a program printed before it found another way or tried again: it survived that."""
+    lowered = text.lower()
+    if not any(word in lowered for word in _RECOVERY_WORDS):
+        return text
+    survived = max((match.end() for match in _RECOVERY.finditer(lowered)), default=0)
+    # Its last words stay, whatever they are.
+    last_words = text.rfind(b"panicked at")
+    if not text[survived:].strip() or 0 <= last_words < survived:
+        return text
+    return b"\n" * text.count(b"\n", 0, survived) + text[survived:]
 
 
 def without_backtraces(text: bytes) -> bytes:

@@ -1,8 +1,9 @@
-"""Reads a log as far as the text goes without rules: how it ended, and the passages that say why."""
+"""Reads what a log shows without any rule: how it ended, and the passages that say why."""
 
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from craterlog_classify.cargo_output import read_cargo_output
 from craterlog_classify.libtest import LibtestRun, read_run, read_test_passages
@@ -16,7 +17,8 @@ from craterlog_logtext.framing import canonical
 _TASK_FAILED = re.compile(
     rb"\n(?:error running command|this task or one of|overridden task result|sandbox (?:cont|image)"
     rb"|container ran out|failed to pull the|command (?:failed|timed out)|no output for \d"
-    rb"|Caused by:\n|invalid output of|the workspace is not mounted|[^\n(]{1,200}\(os error \d+\)\s*\Z)"
+    rb"|Caused by:\n|invalid output of|the workspace is not mounted"
+    rb"|[^\n(]{1,200}\(os error \d+\)\s*\Z)"
 )
 _TRAILER_INDENT = re.compile(rb"(?<=\n) +(?:\d{1,2}: +)?|(?<=\n)caused by: ")
 _TRAILER_WARNING = re.compile(rb"(?<=\n)warning: .*(?:\nbody:\n.*)?")
@@ -43,7 +45,7 @@ def read_log(log: bytes) -> Reading:
     output = split_streams(text, step)
     if _SKIPPED.fullmatch(text):
         return Reading("skipped", "crater skipped the crate", text, step, output, [])
-    run = read_run(output) if step.kind in ("test", None) else None
+    run = read_run(output, ended=step.cleaned_up) if step.kind in ("test", None) else None
     if step.kind is None and run and not run.failed and _fails_after_tests(output):
         run = None
     agent = _agent_passages(output.agent)
@@ -53,9 +55,10 @@ def read_log(log: bytes) -> Reading:
         return Reading("passed", success, text, step, output, [], ran_tests=run is not None)
 
     if run:
-        passages = read_test_passages(output, failed=run.failed or not step.framed)
+        is_fragment = step.kind is None and not truncated
+        passages = read_test_passages(output, failed=run.failed or is_fragment)
         if not run.failed:
-            passages = [_undecided(passage) for passage in passages]
+            passages = [replace(passage, decisive=False) for passage in passages]
     else:
         passages = read_cargo_output(output, step, _last_finished(output.stderr) or 0)
     outcome: Outcome = "incomplete"
@@ -72,10 +75,6 @@ def read_log(log: bytes) -> Reading:
     return Reading(outcome, reason, text, step, output, passages + agent, run is not None)
 
 
-def _undecided(passage: Passage) -> Passage:
-    return Passage(passage.scope, passage.text, passage.stream, passage.offset, decisive=False)
-
-
 def _success(output: Output, step: Step, run: LibtestRun | None, truncated: bool) -> str | None:
     """Why the build has passed, if the log shows that it has."""
     if step.verb == b"checking unstable" and not _ERROR_LINE.search(output.stderr.text):
@@ -85,9 +84,6 @@ def _success(output: Output, step: Step, run: LibtestRun | None, truncated: bool
     if run is not None:
         ended = step.cleaned_up or not (truncated or step.verb)
         passed = ended and not run.failed and run.finished
-        # A test with a harness of its own prints no result.
-        if ended and not run.failed and step.cleaned_up and b"\nrunning " not in output.stdout.text:
-            passed = True
         return "every test binary ended well" if passed else None
     finished = _last_finished(output.stderr)
     if finished is None or _ERROR_LINE.search(output.stderr.text, finished):

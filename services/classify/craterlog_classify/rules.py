@@ -21,7 +21,9 @@ from craterlog_logtext.decode import readable
 ALGORITHM_VERSION = 1
 MAX_FILE_BYTES = 1024 * 1024
 BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
-COMPUTED_FIELDS = frozenset({"culprit", "message", "shape", "signature", "storage", "tests"})
+COMPUTED_FIELDS = frozenset(
+    {"culprit", "message", "shape", "signature", "storage", "tests", "underlined"}
+)
 FIELD = re.compile(r"\{([\w|]+)\}")
 
 Name = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9._-]{0,79}\Z")]

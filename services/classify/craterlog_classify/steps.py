@@ -26,7 +26,7 @@ _FETCHING = re.compile(
 )
 _CRATER_RECORD = re.compile(
     rb"\n\[(?:INFO\] (?:\[std(?:out|err)\]|extracting crate|validating manifest)"
-    rb"|ERROR\] (?:this task or one|error running command|overridden task))"
+    rb"|(?:ERROR|INFO)\] (?:this task or one|error running command|overridden task))"
 )
 
 
@@ -63,6 +63,9 @@ def last_step(text: bytes) -> Step:
     if header is None:
         fetching = _FETCHING.search(text) is not None
         framed = fetching or bool(command) or cleaned_up or bool(_CRATER_RECORD.search(text))
+        if framed and b"\ntest result: " in text and b"\n[INFO] [stdout] " not in text:
+            # Plain output, in which a test has printed something that looks like crater's.
+            return Step(None, False, None, b"", 0, len(text), cleaned_up=False)
         kind = _kind(command) if command else None
         if fetching and not _cargo_verb(command):
             kind = "fetch"

@@ -14,7 +14,7 @@ from craterlog_logtext.decode import readable
 _RUN = re.compile(
     rb"(?P<stdout>(?:\n\[INFO\] \[stdout\].*)++)"
     rb"|(?P<stderr>(?:\n\[INFO\] \[stderr\].*)++)"
-    rb"|(?P<error>(?:\n\[ERROR\].*)++)"
+    rb"|(?P<error>(?:\n\[ERROR\].*)++|\n\[(?:INFO|WARN)\] error running command.*)"
     rb"|(?P<record>\n\[(?:INFO|WARN)\].*)"
     rb"|(?P<bare>(?:\n(?!\[(?:INFO|WARN|ERROR)\]).*)++)"
 )
@@ -80,7 +80,7 @@ def split_streams(text: bytes, step: Step) -> Output:
         count = lines.count(b"\n")
         if voice == "error":
             speaker = agent
-            agent.add(_without(b"\n[ERROR]", lines), number, count)
+            agent.add(_without(lines[: lines.index(b"]") + 1], lines), number, count)
         elif voice == "bare":
             # A message of several lines has its prefix on the first; a trailer follows a gap.
             is_trailer = lines.startswith(b"\n\n") and run.start() > 0

@@ -1,0 +1,52 @@
+"""`craterlog reclassify`."""
+
+from typing import Annotated
+
+import typer
+
+from craterlog.cli import options
+from craterlog.cli.output import complain, console, print_json
+from craterlog_store.opening import open_store
+
+app = options.new_app()
+
+
+@app.command()
+def reclassify(
+    query: Annotated[str, typer.Argument(help="Only the builds that match this query.")] = "*",
+    rules: options.RuleFiles = None,
+    as_json: options.AsJson = False,
+    location: options.StoreLocation = options.DEFAULT_STORE,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+) -> None:
+    """Bring stored builds up to the current rules. If interrupted, run it again to finish."""
+    from rich.progress import Progress
+
+    from craterlog_classify import stored
+    from craterlog_classify.classifier import Classifier
+    from craterlog_classify.rules import load_rules
+    from craterlog_store.query import parse
+    from craterlog_triage.wording import count
+
+    classifier, within = Classifier(load_rules(rules or ())), parse(query)
+    messages = console(stderr=True)
+    with (
+        open_store(location, prefix) as store,
+        Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar,
+    ):
+        store.refresh()
+        task = bar.add_task("Classifying", total=store.count(stored.stale(classifier, within)))
+        result = stored.reclassify(store, classifier, within, lambda done: bar.advance(task, done))
+    if as_json:
+        print_json(result)
+    elif result.builds:
+        print(
+            f"Classified {count(result.builds, 'build')} again: {result.changed:,} changed,"
+            f" {count(result.marks_carried, 'mark')} carried over."
+        )
+    elif not result.rejected:
+        print("No build is behind the current rules.")
+    for build_id, reason in result.rejected:
+        complain(f"build {build_id}: the store refused it: {reason}")
+    if result.rejected:
+        raise typer.Exit(1)

@@ -1,0 +1,105 @@
+"""`craterlog rules`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from craterlog.cli import options
+from craterlog.cli.output import console, print_json, say, text
+from craterlog_classify.rules import load_rules
+from craterlog_core.errors import UsageError
+from craterlog_store.opening import open_store
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from craterlog_classify.trial import RuleTrial, Tally
+
+app = options.new_app(help="List the classification rules, or try a draft of your own.")
+
+
+@app.command("list")
+def list_rules(
+    cause: Annotated[str | None, typer.Option(help="Only the rules for this cause.")] = None,
+    rules: options.RuleFiles = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the rules in order of precedence. With --json, their patterns too."""
+    rule_set = load_rules(rules or ())
+    listed = [rule for rule in rule_set.rules if cause in (None, rule.cause)]
+    if not listed:
+        causes = ", ".join(sorted({rule.cause for rule in rule_set.rules}))
+        raise UsageError(f"--cause {cause}: no rule has this cause; try one of {causes}")
+    if as_json:
+        for rule in listed:
+            print_json(asdict(rule) | {"built_in": rule not in rule_set.own})
+        return
+    terminal = console()
+    width = max(len(rule.id) for rule in listed)
+    for rule in listed:
+        note = f"(your own, for {rule.cause})" if rule in rule_set.own else ""
+        line = text(f"{rule.id:<{width}}", "bold"), text(rule.title), text(note, "green")
+        terminal.print(*line[: 3 if note else 2], soft_wrap=True)
+    say(f"{len(listed)} of {len(rule_set.rules)} rules, version {rule_set.version}")
+
+
+@app.command("test")
+def try_draft(
+    draft: Annotated[Path, typer.Argument(help="A TOML file of rules.", show_default=False)],
+    query: Annotated[str, typer.Argument(help="Only the builds that match this query.")] = "*",
+    rules: options.RuleFiles = None,
+    as_json: options.AsJson = False,
+    location: options.StoreLocation = options.DEFAULT_STORE,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+) -> None:
+    """Show what a draft would change in the stored builds, and which passing builds it hits."""
+    from rich.progress import track
+
+    from craterlog_classify.trial import try_rules
+    from craterlog_store.query import parse
+    from craterlog_triage.wording import count
+
+    drafted, current, within = load_rules([draft]).own, load_rules(rules or ()), parse(query)
+    messages = console(stderr=True)
+    with open_store(location, prefix) as store:
+        total = store.count(within)
+        builds = track(
+            store.scan(within),
+            "Trying",
+            total,
+            console=messages,
+            transient=True,
+            disable=not messages.is_terminal,
+        )
+        trials = try_rules(drafted, current, builds)
+    for trial in trials:
+        if as_json:
+            print_json(trial)
+        else:
+            _print_trial(console(), trial)
+    say(f"Tried on {count(total, 'build')}. Nothing was stored.")
+
+
+def _print_trial(terminal: "Console", trial: "RuleTrial") -> None:
+    from craterlog_triage.wording import count
+
+    def show(tally: "Tally", what: str, style: str) -> None:
+        if tally.builds:
+            terminal.print(text(f"  {count(tally.builds, 'build')} {what}", style))
+        for example in tally.examples:
+            place = text(f"    {example.id} {example.crate or ''}:{example.line}", "dim")
+            terminal.print(place, text(example.text), no_wrap=True, overflow="ellipsis")
+
+    decided = sum(tally.builds for tally in trial.takes.values())
+    summary = f"would decide {count(decided, 'build')} in {count(trial.groups, 'group')}"
+    terminal.print(text(trial.rule, "bold"), text(summary))
+    for before, tally in trial.takes.items():
+        change = "would stay" if before == trial.cause else f"would go from {before} to"
+        show(tally, f"{change} {trial.cause}", "green")
+    show(trial.releases, "would no longer match this rule", "yellow")
+    show(trial.overruled, "with the pattern, but out of scope or taken by another rule", "yellow")
+    show(trial.passing, "with the pattern passed, and would stay passed", "red")
+    if not trial.passing.builds:
+        terminal.print("  No passing build has the pattern.")

@@ -1,0 +1,93 @@
+"""Tries draft rules on stored builds, and changes nothing."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct, field
+
+from craterlog_classify.classifier import Classifier
+from craterlog_classify.passages import Passage
+from craterlog_classify.patterns import PatternSet, compiled
+from craterlog_classify.rules import Rule, RuleSet
+from craterlog_classify.stored import event_of
+from craterlog_classify.streams import Stream
+from craterlog_core.records import Build, ClassifiedBuild, Evidence
+from craterlog_logtext.decode import readable
+from craterlog_logtext.framing import canonical
+
+EXAMPLES = 5
+
+_PREFIX = re.compile(rb"\n\[(?:INFO|WARN|ERROR)\] ?(?:\[std(?:out|err)\] ?)?")
+
+
+class Example(Struct, frozen=True):
+    id: str
+    crate: str | None
+    line: int
+    text: str
+
+
+class Tally(Struct):
+    builds: int = 0
+    examples: list[Example] = field(default_factory=list)
+
+    def add(self, build: Build, evidence: Evidence) -> None:
+        self.builds += 1
+        if len(self.examples) < EXAMPLES:
+            self.examples.append(Example(build.id, build.crate, evidence.line, evidence.text))
+
+
+class RuleTrial(Struct):
+    rule: str
+    cause: str
+    takes: dict[str, Tally] = field(default_factory=dict)
+    """The builds that the rule would decide, by the cause or outcome that they have without it."""
+    groups: int = 0
+    """How many fingerprints those builds would have."""
+    releases: Tally = field(default_factory=Tally)
+    """The builds that the rule of the same id decides now, and the draft would not."""
+    overruled: Tally = field(default_factory=Tally)
+    """Other failed or incomplete builds whose log holds the pattern."""
+    passing: Tally = field(default_factory=Tally)
+    """Passing builds whose log holds the pattern. They stay passed."""
+
+
+def try_rules(
+    draft: Sequence[Rule], current: RuleSet, builds: Iterable[ClassifiedBuild]
+) -> list[RuleTrial]:
+    """What each draft rule would do, put before the current rules."""
+    trials = {rule.id: RuleTrial(rule.id, rule.cause) for rule in draft}
+    kept = [rule for rule in current.own if rule.id not in trials]
+    without, with_draft = Classifier(current), Classifier(RuleSet([*draft, *kept]))
+    patterns = [(rule.id, pattern) for rule in draft for pattern in rule.pattern]
+    anywhere = PatternSet([pattern for _, pattern in patterns])
+    fingerprints: dict[str, set[str | None]] = {name: set() for name in trials}
+    for stored in builds:
+        event = event_of(stored)
+        old = without.classify(event)
+        new = old if old.outcome == "passed" else with_draft.classify(event)
+        if new.rule in trials:
+            tally = trials[new.rule].takes.setdefault(old.cause or old.outcome, Tally())
+            tally.add(new, _first_evidence(new))
+            fingerprints[new.rule].add(new.fingerprint)
+        elif old.rule in trials:
+            trials[old.rule].releases.add(old, _first_evidence(old))
+        text = _PREFIX.sub(b"\n", b"\n" + canonical(readable(stored.log)))
+        for name, pattern in dict(patterns[index] for index in anywhere.matching(text)).items():
+            if name != new.rule:
+                tally = trials[name].passing if new.outcome == "passed" else trials[name].overruled
+                tally.add(new, _quote(text, pattern))
+    for name, trial in trials.items():
+        trial.groups = len(fingerprints[name])
+    return list(trials.values())
+
+
+def _first_evidence(build: Build) -> Evidence:
+    return build.evidence[0] if build.evidence else Evidence(1, "")
+
+
+def _quote(text: bytes, pattern: str) -> Evidence:
+    stream = Stream()
+    stream.add(text, 1, text.count(b"\n"))
+    position = max(compiled(pattern).search(text).start() - 1, 0)
+    return Passage.whole(stream.close()).quote(position)

@@ -17,7 +17,8 @@ _SKIPPED = b"crate skipped"
 _FETCH_FAILED = b"this task or one of its parent failed"
 # Only a line that holds one of these can matter, so the others are never looked at.
 _CUES = (
-    b" against ", b"fetching crate ", b" already in cache", b" repository ", _SKIPPED, _FETCH_FAILED,
+    b" against ", b"fetching crate ", b" already in cache", b" repository ",
+    _SKIPPED, _FETCH_FAILED,
 )  # fmt: skip
 _OPENING = re.compile(_FETCH + rb" *$")
 # A trailer has no final newline, so `cat` glues the next log's first line to its last.

@@ -1,6 +1,7 @@
 """Crates, toolchains and experiments as crater's API and reports write them in JSON."""
 
 from typing import Annotated
+from urllib.parse import quote
 
 from msgspec import Meta, Struct, field
 
@@ -9,6 +10,8 @@ from craterlog_logtext.identity import Crate
 
 # These travel with every chunk of a log, so they must stay small.
 Name = Annotated[str, Meta(min_length=1, max_length=2000)]
+_RUST_PROJECT = "https://github.com/rust-lang/"
+_RUST_PROJECT_REPORTS = "https://crater-reports.s3.amazonaws.com/"
 
 
 class _Release(Struct, frozen=True):
@@ -102,14 +105,28 @@ class Experiment(Struct, frozen=True):
         return "end" if toolchain == self.end else None
 
 
+class _Issue(Struct, frozen=True):
+    html_url: str = ""
+
+
 class ExperimentJson(Struct, frozen=True):
     """A report's config.json, and the server's answer to `next-experiment`."""
 
     name: Name
     toolchains: tuple[ToolchainJson, ToolchainJson]
     mode: Name | None = None
-    report_url: Name | None = None
+    report_url: str | None = None
+    github_issue: _Issue | None = None
 
     def experiment(self) -> Experiment:
         start, end = self.toolchains
         return Experiment(self.name, str(start), str(end), self.mode)
+
+    def published_at(self) -> str | None:
+        """The report's folder on the web, ending in a slash, where it can be known."""
+        if self.report_url and self.report_url.startswith(("http://", "https://")):
+            return self.report_url.removesuffix("index.html").rstrip("/") + "/"
+        # Crater notes the URL only after it has written config.json.
+        if self.github_issue and self.github_issue.html_url.startswith(_RUST_PROJECT):
+            return f"{_RUST_PROJECT_REPORTS}{quote(self.name, safe='')}/"
+        return None

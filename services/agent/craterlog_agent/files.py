@@ -1,12 +1,14 @@
 """The logs in one stream of bytes: a log, several joined, or an archive, compressed or not."""
 
 import codecs
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from craterlog_agent.neighbours import with_neighbours
-from craterlog_agent.streams import Blocks, DamagedError, decompressed, peek
+from craterlog_agent.streams import Blocks, DamagedError, decompressed, peek, read_blocks
 from craterlog_agent.tar import HEADER_BYTES, is_tar, read_tar
 from craterlog_core.errors import InputError
 from craterlog_core.records import Origin, RawLog
@@ -38,6 +40,20 @@ class Reading:
     on_bytes: Callable[[int], None] = lambda _: None
     """Told of input consumed, before decompression."""
 
+    def counted(self, blocks: Blocks) -> Blocks:
+        for block in blocks:
+            self.on_bytes(len(block))
+            yield block
+
+
+def source_name(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def file_blocks(path: Path) -> Blocks:
+    with path.open("rb", buffering=0) as file:
+        yield from read_blocks(file.read)
+
 
 def is_log_name(path: str) -> bool:
     return _NOT_A_LOG.search(path) is None
@@ -46,7 +62,7 @@ def is_log_name(path: str) -> bool:
 def read_stream(blocks: Blocks, source: str, reading: Reading) -> Iterator[RawLog]:
     """A problem is reported, not raised, and the logs before it are still given."""
     try:
-        head, blocks = peek(decompressed(blocks), HEADER_BYTES)
+        head, blocks = peek(decompressed(reading.counted(blocks)), HEADER_BYTES)
         if is_tar(head):
             yield from with_neighbours(_read_archive(blocks, source, reading), in_crater_order=True)
         else:

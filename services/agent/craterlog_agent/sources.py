@@ -5,26 +5,46 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from craterlog_agent.files import Reading, is_log_name, read_stream, reason_for
+from craterlog_agent.files import (
+    Reading,
+    file_blocks,
+    is_log_name,
+    read_stream,
+    reason_for,
+    source_name,
+)
 from craterlog_agent.neighbours import with_neighbours
-from craterlog_agent.streams import Blocks, read_blocks
+from craterlog_agent.streams import read_blocks
 from craterlog_core.errors import InputError
 from craterlog_core.records import RawLog
 
 STANDARD_INPUT = "-"
+_SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 def read_sources(sources: Iterable[str], reading: Reading) -> Iterator[RawLog]:
     """Every log, in order and in bounded memory. A bad source is reported and the rest go on."""
+    # The readers of finished runs are imported when needed, which keeps start-up short.
     for source in sources:
         if source == STANDARD_INPUT:
             blocks = read_blocks(lambda size: os.read(sys.stdin.fileno(), size))
-            yield from read_stream(_counted(blocks, reading), source, reading)
+            yield from read_stream(blocks, source, reading)
+        elif is_url(source):
+            from craterlog_agent.finished.urls import read_url
+
+            yield from read_url(source, reading)
         elif os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on an unreadable parent
-            logs = _read_folder(Path(source), reading)
-            yield from with_neighbours(logs, in_crater_order=False)
+            yield from _read_folder(Path(source), reading)
+        elif _is_database(Path(source)):
+            from craterlog_agent.finished.database import read_database
+
+            yield from read_database(Path(source), reading)
         else:
             yield from _read_file(Path(source), reading)
+
+
+def is_url(source: str) -> bool:
+    return source.lower().startswith(("http://", "https://"))
 
 
 def total_bytes(sources: Iterable[str]) -> int | None:
@@ -37,21 +57,35 @@ def total_bytes(sources: Iterable[str]) -> int | None:
 
 
 def _read_folder(folder: Path, reading: Reading) -> Iterator[RawLog]:
+    reports: list[Path] = []
     files = 0
-    for path in _files_under(folder, reading):
-        files += 1
-        yield from _read_file(path, reading)
-    if not files:
-        reading.on_problem(InputError(_name(folder), "the folder holds no logs"))
+
+    def loose_logs() -> Iterator[RawLog]:
+        nonlocal files
+        for path in _files_under(folder, reports, reading):
+            files += 1
+            yield from _read_file(path, reading)
+
+    yield from with_neighbours(loose_logs(), in_crater_order=False)
+    for report in reports:
+        from craterlog_agent.finished.report import ReportFolder, read_report
+
+        yield from read_report(ReportFolder(report), reading)
+    if not files and not reports:
+        reading.on_problem(InputError(source_name(folder), "the folder holds no logs"))
 
 
-def _files_under(folder: Path, reading: Reading) -> Iterator[Path]:
-    """By name. Links to folders are not followed, since they can form a loop."""
+def _files_under(folder: Path, reports: list[Path], reading: Reading) -> Iterator[Path]:
+    """By name, leaving out reports. Links to folders are not followed: they can form a loop."""
 
     def report(error: OSError) -> None:
-        reading.on_problem(InputError(_name(Path(error.filename)), reason_for(error)))
+        reading.on_problem(InputError(source_name(Path(error.filename)), reason_for(error)))
 
     for parent, folders, names in os.walk(folder, onerror=report):
+        if "config.json" in names and ("results.json" in names or "logs-archives" in folders):
+            reports.append(Path(parent))
+            folders.clear()
+            continue
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(filter(is_log_name, names)):
             path = Path(parent, name)
@@ -60,18 +94,14 @@ def _files_under(folder: Path, reading: Reading) -> Iterator[Path]:
 
 
 def _read_file(path: Path, reading: Reading) -> Iterator[RawLog]:
-    def blocks() -> Blocks:
-        with path.open("rb", buffering=0) as file:
-            yield from read_blocks(file.read)
-
-    return read_stream(_counted(blocks(), reading), _name(path), reading)
+    return read_stream(file_blocks(path), source_name(path), reading)
 
 
-def _counted(blocks: Blocks, reading: Reading) -> Blocks:
-    for block in blocks:
-        reading.on_bytes(len(block))
-        yield block
-
-
-def _name(path: Path) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
+def _is_database(path: Path) -> bool:
+    try:
+        if not path.is_file():  # A look into a pipe would use up what it saw.
+            return False
+        with path.open("rb") as file:
+            return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+    except OSError:
+        return False

@@ -44,7 +44,7 @@ class Drain:
                 log.warning("cannot deliver results", waiting=len(self._spool), error=str(error))
                 self._close_sink()
                 if stopping:
-                    return None
+                    return
                 stop.wait(pause_s)
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
                 continue
@@ -53,7 +53,8 @@ class Drain:
                 log.info("delivering results again", waiting=len(self._spool))
                 pause_s = _FIRST_PAUSE_S
             if stopping and not len(self._spool):
-                return self._close_sink()
+                self._close_sink()
+                return
 
     def deliver_batch(self, wait_s: float = 0) -> None:
         if self._sink is None:

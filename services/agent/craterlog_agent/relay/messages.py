@@ -1,6 +1,5 @@
 """Requests and replies, and the memory that their bodies may take."""
 
-import threading
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -59,23 +58,3 @@ def decoded(body: Buffer, headers: Headers) -> Buffer:
         return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY_BYTES)
     except zlib.error as error:
         raise ValueError(f"a body that is neither plain nor gzip: {error}") from error
-
-
-class Budget:
-    """A semaphore that counts bytes."""
-
-    def __init__(self, max_bytes: int) -> None:
-        self._free_bytes = max_bytes
-        self._changed = threading.Condition()
-
-    def take(self, size_bytes: int, wait_s: float = 0) -> bool:
-        with self._changed:
-            if not self._changed.wait_for(lambda: self._free_bytes >= size_bytes, wait_s):
-                return False
-            self._free_bytes -= size_bytes
-            return True
-
-    def give_back(self, size_bytes: int) -> None:
-        with self._changed:
-            self._free_bytes += size_bytes
-            self._changed.notify_all()

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import msgspec
 import structlog
 
+from craterlog_agent.budget import Budget
 from craterlog_agent.crater_json import CrateJson, ExperimentJson, Name, ToolchainJson
 from craterlog_agent.relay import metrics
 from craterlog_agent.relay.calls import Call
 from craterlog_agent.relay.experiments import Experiments
-from craterlog_agent.relay.messages import MAX_BUFFERED_BYTES, Budget
+from craterlog_agent.relay.messages import MAX_BUFFERED_BYTES
 from craterlog_agent.relay.spool import Spool
 from craterlog_agent.relay.timing import Stopwatch
 from craterlog_core.records import Origin, RawLog

@@ -18,12 +18,12 @@ from itertools import chain
 import h11
 import structlog
 
+from craterlog_agent.budget import Budget
 from craterlog_agent.relay import metrics
 from craterlog_agent.relay.messages import (
     MAX_BODY_BYTES,
     MAX_BUFFERED_BYTES,
     PIECE_BYTES,
-    Budget,
     Reply,
     Request,
     end_to_end,

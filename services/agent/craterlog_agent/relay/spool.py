@@ -68,16 +68,18 @@ class Spool:
         frame = _encode(result)
         size_bytes = _in_blocks(len(frame))
         if self._disk_bytes + size_bytes > self._max_bytes:
-            return _report_drop("spool-full", result.origin)
+            _report_drop("spool-full", result.origin)
+            return
         try:
             entry = Entry(self._write(frame), size_bytes)
         except OSError as error:
             self._note_unwritable(error)
             if self._held_bytes + len(frame) > self._max_held_bytes:
-                return _report_drop("spool-unwritable", result.origin)
+                _report_drop("spool-unwritable", result.origin)
+                return
             entry = Entry(0, len(frame), frame)
         self._add(entry)
-        return metrics.SPOOLED.inc()
+        metrics.SPOOLED.inc()
 
     def oldest(self, count: int, wait_s: float = 0) -> list[Entry]:
         with self._changed:

@@ -1,0 +1,1 @@
+"""Finished runs as sources: reports, URLs and crater's own database."""

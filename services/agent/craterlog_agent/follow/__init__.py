@@ -1,0 +1,1 @@
+"""`ship --follow`: pipes and growing files, sent line by line."""

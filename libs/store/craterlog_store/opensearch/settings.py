@@ -5,7 +5,7 @@ import ssl
 from base64 import b64encode
 from pathlib import Path
 
-from pydantic import NonNegativeInt, PositiveFloat, SecretStr
+from pydantic import Field, NonNegativeInt, PositiveFloat, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from craterlog_core.errors import UsageError
@@ -14,14 +14,18 @@ from craterlog_store.opensearch.address import Address
 
 
 class HttpSettings(BaseSettings):
-    username: str | None = None
-    password: SecretStr | None = None
-    password_file: Path | None = None
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    verify: bool = True
-    timeout_s: PositiveFloat = 60
+    username: str | None = Field(default=None, description="The user, for basic authentication.")
+    password: SecretStr | None = Field(default=None, description="That user's password.")
+    password_file: Path | None = Field(default=None, description="A file that holds the password.")
+    ca_file: Path | None = Field(
+        default=None, description="PEM authorities to trust, in place of the system's."
+    )
+    cert_file: Path | None = Field(default=None, description="A PEM client certificate.")
+    key_file: Path | None = Field(
+        default=None, description="Its unencrypted key, unless the certificate's file holds it."
+    )
+    verify: bool = Field(default=True, description="Whether to check the server's certificate.")
+    timeout_s: PositiveFloat = Field(default=60, description="How long a request may take.")
 
     @classmethod
     def variable(cls, name: str) -> str:
@@ -84,7 +88,9 @@ class HttpSettings(BaseSettings):
 class OpenSearchSettings(HttpSettings):
     model_config = SettingsConfigDict(env_prefix="CRATERLOG_OPENSEARCH_", env_ignore_empty=True)
 
-    max_indexes: NonNegativeInt = 200
+    max_indexes: NonNegativeInt = Field(
+        default=200, description="How many experiments get an index of their own."
+    )
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -6,11 +6,12 @@ import json
 import threading
 import time
 from collections import deque, namedtuple
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
-from tests.support.logs import TOOLCHAINS
+from tests.support.logs import NOON, TOOLCHAINS, crater_log
 
 TOKEN = "made-up-token-4471"
 Seen = namedtuple("Seen", "method path headers body")
@@ -198,3 +199,42 @@ class Agent:
 
     def record(self, crate, log, result="test-pass", side="start", sha=None):
         assert self.call("record-progress", progress_json(crate, log, result, side, sha)) is True
+
+
+def agent_line(message, target="rustwide::cmd", level="INFO", second=0):
+    """A line of the agent's standard error, `second` seconds after NOON."""
+    moment = NOON + timedelta(seconds=second)
+    return f"[{moment:%Y-%m-%dT%H:%M:%SZ} {level:5} {target}] {message}\n".encode()
+
+
+def agent_lines(log, second=0):
+    """A stored log as the agent prints it, one line a second."""
+    lines = []
+    for number, line in enumerate(log.decode().splitlines()):
+        message = line.removeprefix("[INFO] ")
+        target = "crater::runner::test" if " against " in message else "rustwide::cmd"
+        lines.append(agent_line(message, target, second=second + number))
+    return lines
+
+
+def agent_stderr(crates, worker="worker-0"):
+    """What an agent prints for {crate: (start output, end output)}, and the lines of each build."""
+    chatter = agent_line("disk usage at 41%", "crater::utils::disk_usage")
+    lines, builds = [], []
+    for crate, outputs in crates.items():
+        lines.append(
+            agent_line(f"{worker} processing crate {crate}-0.3.1", "crater::runner::worker")
+        )
+        for side, output in zip(TOOLCHAINS, outputs, strict=True):
+            fetch, *rest = agent_lines(crater_log(crate, output, side=side), 100 * len(builds))
+            fetch = [fetch] if side == "start" else []
+            task = f"running task: check {TOOLCHAINS[side]} of crate {crate}-0.3.1"
+            lines += [
+                *fetch,
+                agent_line(task, "crater::runner::worker"),
+                *rest[:3],
+                chatter,
+                *rest[3:],
+            ]
+            builds.append(b"".join(fetch + rest))
+    return b"".join([*lines, chatter]), builds

@@ -154,6 +154,8 @@ class Builds:
         if not self._agent.keeps(line, record):
             if self._agent.interleaved and not was_interleaved:
                 self._on_problem(InputError(self._origin.source, _INTERLEAVED))
+                if self._open and looks_finished(self._open.tail):
+                    self._end_open_build()
                 self._give_up_open_build()
             return
         self._heard_at = self._latest.written_at

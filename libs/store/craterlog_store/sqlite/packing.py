@@ -24,14 +24,14 @@ from craterlog_store.sqlite.tokens import index_text
 PROFILE_COLUMNS = (
     "experiment", "toolchain", "side", "mode", "host", "live", "complete", "truncated",
     "comparison", "commands", "memory_limit_bytes", "outcome", "cause", "blame", "spurious",
-    "phase", "rule", "rules_version",
+    "phase", "error_codes", "rule", "rules_version",
 )  # fmt: skip
 _PLAIN_COLUMNS = (
     "id", "crate_id", "crate", "version", "duration_s", "fingerprint", "culprit",
     "culprit_version", "crater_result", "worker", "attempts", "log_bytes", "sha", "title",
     "source", "log_url",
 )  # fmt: skip
-BUILD_COLUMNS = (*_PLAIN_COLUMNS, "received_at", "finished_at", "error_codes", "details")
+BUILD_COLUMNS = (*_PLAIN_COLUMNS, "received_at", "finished_at", "details")
 COLUMNS = (*PROFILE_COLUMNS, *BUILD_COLUMNS)
 
 
@@ -92,7 +92,6 @@ def pack(classified: ClassifiedBuild) -> Packed:
             *_plain_values(build),
             to_millis(build.received_at),
             build.finished_at and to_millis(build.finished_at),
-            to_json(build.error_codes),
             to_json(build.details),
         ),
         compress(msgspec.json.encode(extras)),

@@ -15,13 +15,13 @@ _VERSION_1 = (
         experiment TEXT, toolchain TEXT, side TEXT, mode TEXT, host TEXT, live INTEGER,
         complete INTEGER, truncated INTEGER, comparison TEXT, commands TEXT,
         memory_limit_bytes INTEGER, outcome TEXT, cause TEXT, blame TEXT, spurious INTEGER,
-        phase TEXT, rule TEXT, rules_version TEXT)""",
+        phase TEXT, error_codes TEXT, rule TEXT, rules_version TEXT)""",
     # AUTOINCREMENT, since a number that is used again would inherit the words of a removed log.
     """CREATE TABLE builds (
         n INTEGER PRIMARY KEY AUTOINCREMENT, profile INTEGER NOT NULL, precedence INTEGER NOT NULL,
         id TEXT NOT NULL UNIQUE, crate_id TEXT, crate TEXT, version TEXT, received_at INTEGER,
         finished_at INTEGER, duration_s REAL, fingerprint TEXT, culprit TEXT, culprit_version TEXT,
-        error_codes TEXT, crater_result TEXT, worker TEXT, attempts INTEGER, log_bytes INTEGER,
+        crater_result TEXT, worker TEXT, attempts INTEGER, log_bytes INTEGER,
         sha TEXT, title TEXT, details TEXT, source TEXT, log_url TEXT)""",
     "CREATE INDEX builds_by_profile ON builds (profile)",
     "CREATE INDEX builds_by_crate ON builds (crate)",

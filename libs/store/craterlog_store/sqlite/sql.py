@@ -20,7 +20,7 @@ from craterlog_store.sqlite.packing import (
 )
 from craterlog_store.sqlite.tokens import dependency_match, phrase_match
 
-_INDEXED = ("id", "crate", "crate_id", "fingerprint", "culprit", "received_at")
+_INDEXED = ("id", "crate", "fingerprint", "culprit", "received_at")
 
 
 class Selection(NamedTuple):
@@ -37,7 +37,7 @@ def select(query: Query) -> Selection:
     parts = query.parts if isinstance(query, And) else (query,)
     parts = tuple(narrowed for part in parts for narrowed in (*_implied(part), part))
     # SQLite has no statistics here and would take the index on `profile` for the best one.
-    pinned = any(isinstance(part, Equals | Range) and part.field in _INDEXED for part in parts)
+    pinned = any(map(_has_index, parts))
     matches = [match for part in parts if (match := text_match(part))]
     shared = [part for part in parts if is_shared(part)]
     rest = [part for part in parts if not text_match(part) and not is_shared(part)]
@@ -130,6 +130,12 @@ def _on_builds(query: Query, parameters: list[Any]) -> str:
     if is_shared(query):
         return f"b.profile IN (SELECT profile FROM profiles p WHERE {condition(query, parameters)})"
     return condition(query, parameters)
+
+
+def _has_index(query: Query) -> bool:
+    if isinstance(query, Or):
+        return all(map(_has_index, query.parts))
+    return isinstance(query, Equals | Prefix | Range) and query.field in _INDEXED
 
 
 def _implied(query: Query) -> Iterator[Query]:

@@ -95,6 +95,27 @@ def test_each_kind_of_field_matches_in_its_own_way(store):
     assert found_by(store, expected) == expected
 
 
+def test_queries_at_the_languages_limits_are_answered(store):
+    long = "x" * 4000
+    stored(store, [make_classified("a", host=long, log=b"w7", duration_s=1), make_classified("b")])
+    expected = {
+        " OR ".join(f"w{n}" for n in range(200)): "a",
+        " OR ".join(f"dependency:d@{n}" for n in range(200)): "",
+        "w7 " + "(w8 OR crate:a " * 8 + ")" * 8: "a",
+        f"host:{long}": "a",
+        f"host:{long}*": "a",
+        f"details.path:{long}*": "",
+        long: "",
+        '"' + "a " * 2000 + '"': "",
+        "received_at:>0001-01-02 received_at:<9999-12-30": "ab",
+        "duration_s:<1": "",
+        "attempts:>0": "ab",
+        "attempts:>1 OR attempts:<1 OR log_bytes:<0": "",
+        Or(tuple(Equals("crate", "b" * n) for n in range(900))): "b",
+    }
+    assert found_by(store, expected) == expected
+
+
 def test_random_combinations_match_as_sets_do(store):
     chance = random.Random(3)
     builds = stored(store, [

@@ -1,10 +1,8 @@
 """From a parsed query to OpenSearch's query DSL. Values stay values: none is parsed again."""
 
-from datetime import datetime
 from typing import Any, assert_never
 
 from craterlog_core.errors import QueryError
-from craterlog_core.records import to_millis
 from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
 from craterlog_store.fields import DEPENDENCY, DETAILS, Kind, kind_of
 from craterlog_store.opensearch.codec import detail_pair
@@ -61,9 +59,7 @@ def _any(clauses: list[Dsl]) -> Dsl:
 
 
 def _value(value: object) -> object:
-    if isinstance(value, datetime):
-        # As text, because OpenSearch reads a small number as a year.
-        return value if value.tzinfo else to_millis(value)
+    """A time stays one and goes as text: OpenSearch would read a small number as a year."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return min(max(value, -_MAX_NUMBER), _MAX_NUMBER)
     return value

@@ -3,6 +3,7 @@
 import logging
 import re
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
@@ -112,26 +113,30 @@ class Cluster:
                     abandoned.close()
                 if not isinstance(error, errors.KafkaTimeoutError):
                     raise
-                reason = _connection_failures.since(started_at)
+                cause = _connection_failures.first_since(started_at)
+                if isinstance(cause, _REFUSALS):
+                    raise cause from None
+                reason = re.sub(r"^\w+Error: ", "", str(cause or "no answer"))
                 raise UnavailableError(f"{self} cannot be reached: {reason}") from error
 
 
 class _ConnectionFailures(logging.Handler):
-    """The client raises a bare time-out for a closed port and a bad certificate alike.
+    """The client raises a bare time-out for a closed port, a bad certificate and a wrong password.
 
     Only its log tells which it was.
     """
 
-    latest: tuple[float, str] = (0, "")
+    def __init__(self) -> None:
+        super().__init__()
+        self._recent: deque[tuple[float, Exception]] = deque(maxlen=100)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Connection failed"):
-            reason = re.sub(r"^Connection failed: (\w+Error: )?", "", record.getMessage())
-            self.latest = (record.created, reason)
+        if str(record.msg).startswith("Bootstrap connection"):
+            causes = [value for value in record.args or () if isinstance(value, Exception)]
+            self._recent.extend((record.created, cause) for cause in causes)
 
-    def since(self, moment: float) -> str:
-        failed_at, reason = self.latest
-        return reason if failed_at >= moment else "no answer"
+    def first_since(self, moment: float) -> Exception | None:
+        return next((cause for at, cause in self._recent.copy() if at >= moment), None)
 
 
 _connection_failures = _ConnectionFailures()

@@ -1,0 +1,71 @@
+"""Plain lines to builds. They have no positions and no end marker, so the text must tell."""
+
+from dataclasses import dataclass, field
+
+from craterlog_core.records import MAX_LOG_BYTES, Origin, RawLog
+from craterlog_ingest.plain import PlainLine
+from craterlog_ingest.streams import Output, Stream, Streams
+from craterlog_logtext.boundaries import Splitter, looks_finished
+from craterlog_logtext.limits import HeadAndTail
+
+_TAIL_BYTES = 4096
+
+
+@dataclass(kw_only=True)
+class _LineStream(Stream):
+    """`first_offset` is the latest record that began with a build: replay can start there."""
+
+    origin: Origin
+    received_at_ms: int = 0
+    splitter: Splitter = field(default_factory=Splitter)
+    text: HeadAndTail = field(default_factory=HeadAndTail)
+    tail: bytes = b""
+
+    def add(self, text: bytes, origin: Origin, timestamp_ms: int) -> None:
+        if text:
+            self.text.add(text)
+            self.tail = (self.tail + text)[-_TAIL_BYTES:]
+            self.origin, self.received_at_ms = origin, timestamp_ms
+
+
+class LineAssembler(Streams[_LineStream]):
+    """Keeps one build open for each stream, until the next one starts or the stream goes quiet."""
+
+    def add(self, line: PlainLine, timestamp_ms: int, offset: int | None = None) -> list[Output]:
+        outputs = self.tick(timestamp_ms, offset)
+        name = line.stream
+        stream = self._open.get(name)
+        if stream is None and self.replaying and self._offset not in self._listed:
+            return []
+        starts = stream.splitter.starts(line.text) if stream else []
+        if stream is None or starts[:1] == [0]:
+            if stream:
+                outputs += self._end_build(name, self._remove(name), complete=True)
+            stream = _LineStream(
+                first_offset=self._offset, opened_at_ms=self._clock_ms, origin=line.origin
+            )
+            starts = stream.splitter.starts(line.text)
+        position = 0
+        for start in starts:
+            stream.add(line.text[position:start], line.origin, timestamp_ms)
+            outputs += self._end_build(name, stream, complete=True)
+            position = start
+        stream.add(line.text[position:], line.origin, timestamp_ms)
+        finished = looks_finished(stream.tail)
+        return outputs + self._keep(
+            name,
+            stream,
+            held_bytes=min(stream.text.size, MAX_LOG_BYTES),
+            idle_s=self.limits.line_linger_s if finished else self.limits.line_silence_s,
+        )
+
+    def _cut(self, name: str) -> list[Output]:
+        stream = self._remove(name)
+        return self._end_build(name, stream, complete=looks_finished(stream.tail))
+
+    def _end_build(self, name: str, stream: _LineStream, *, complete: bool) -> list[Output]:
+        log = RawLog(stream.text.log(), stream.origin)
+        stream.text, stream.tail = HeadAndTail(), b""
+        if self.replaying or not log.data.strip():
+            return []
+        return [self._describe(name, log, stream.received_at_ms, complete=complete)]

@@ -1,0 +1,32 @@
+import pytest
+
+from tests.support.cli import wait_until
+from tests.support.faults import breakable_pipeline
+from tests.support.ledger import Shipper, Verdict, judge
+from tests.support.pipeline import SERVICES
+from tests.support.servers import skip_if_unavailable
+
+
+@pytest.mark.servers
+@pytest.mark.timeout(1500)
+def test_no_acknowledged_build_is_lost_doubled_or_altered_by_kills_rebalances_and_outages(tmp_path):
+    with (
+        skip_if_unavailable(),
+        breakable_pipeline(tmp_path) as faults,
+        Shipper(faults.pipeline.cluster, streams=200, builds_per_s=40, seed=1) as shipper,
+    ):
+        pipeline = faults.pipeline
+        for service in SERVICES:
+            faults.kill(service)
+        for service in SERVICES:
+            faults.scale(service)
+        survivors = pipeline.running()
+        faults.restart_kafka()
+        faults.restart_opensearch()
+        after_faults = len(shipper.ledger)
+        wait_until(lambda: len(shipper.ledger) >= max(2000, after_faults + 100), 300)
+        shipper.finish()
+        pipeline.wait_until_processed()
+
+        assert judge(pipeline, shipper.ledger) == Verdict()
+        assert [replica.stop() for replica in survivors] == [0, 0, 0]

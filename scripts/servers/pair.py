@@ -36,7 +36,7 @@ def start(*, frugal: bool = True) -> None:
             on_failure.callback(server.remove)
             (STATE / server.name).symlink_to(server.folder)
         for server in (opensearch, kafka):
-            server.launch()
+            server.launch(detached=True)
             if server.process:
                 (STATE / f"{server.name}.pid").write_text(str(server.process.pid))
         kafka.wait()

@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -56,8 +55,8 @@ class Server(ABC):
     def answers(self) -> bool:
         """Say whether the server is ready for work."""
 
-    def launch(self) -> None:
-        """Start the process without waiting for it."""
+    def launch(self, *, detached: bool = False) -> None:
+        """Start without waiting. Unless detached, a signal to our group ends it too."""
         command, variables = self.prepare()
         if self.user:
             for path in (self.folder, *self.folder.rglob("*")):
@@ -71,7 +70,7 @@ class Server(ABC):
                 stdout=log,
                 stderr=log,
                 user=self.user,
-                start_new_session=True,
+                start_new_session=detached,
             )
 
     def wait(self, timeout_s: float = 300) -> None:
@@ -99,8 +98,8 @@ class Server(ABC):
 
     def kill(self) -> None:
         """End the server as `kill -9` does."""
-        if self.process and self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+        if self.process:
+            self.process.kill()
             self.process.wait()
         self.process = None
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from contextlib import closing
 
 import httpx
@@ -24,7 +25,7 @@ class Replica:
     def __init__(self, services, variables, folder):
         self.services = services
         address = f"{HOST}:{free_port()}"
-        self._url = f"http://{address}"
+        self._http = httpx.Client(base_url=f"http://{address}", timeout=60, trust_env=False)
         self.log_file = folder / f"{'-'.join(services)}-{address.partition(':')[2]}.log"
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
@@ -39,7 +40,7 @@ class Replica:
         """The response, or None while the port is not yet open. Fails if the process is gone."""
         assert self.process.poll() is None, self.log_file.read_text()
         try:
-            return httpx.get(self._url + path, timeout=60, trust_env=False)
+            return self._http.get(path)
         except httpx.TransportError:
             return None
 
@@ -48,6 +49,7 @@ class Replica:
 
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
+        time.sleep(0.1)  # callers poll, and each scrape takes CPU from the service
         text = wait_until(lambda: self.get("/metrics")).text
         return sum(
             sample.value
@@ -67,6 +69,7 @@ class Replica:
         return self.process.wait(120)
 
     def kill(self):
+        self._http.close()
         self.process.kill()
         return self.process.wait()
 

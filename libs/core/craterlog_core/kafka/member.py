@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import structlog
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
-from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.structs import MemberState
 
+from craterlog_core.kafka.assignor import PerTopicAssignor
 from craterlog_core.kafka.checkpoint import Checkpoint
 from craterlog_core.kafka.cluster import Cluster
 from craterlog_core.kafka.messages import Partition, Record
@@ -34,7 +34,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._next_offsets: dict[TopicPartition, int] = {}
         self._checkpoints: dict[TopicPartition, Checkpoint] = {}
         self._committed_at = time.monotonic()
-        self._assignor = CooperativeStickyAssignor()
+        self._assignor = PerTopicAssignor()
         session_ms = int(cluster.settings.session_timeout_s * 1000)
         self._consumer = cluster.consumer(
             group_id=cluster.group(stage.name),
@@ -133,9 +133,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             LAG.remove(self._stage.name, *partition)
 
     def on_partitions_lost(self, lost: set[TopicPartition]) -> None:
-        # The assignor would go on claiming them, and the group would wait for ever for us to
-        # hand over partitions that we no longer have.
-        self._assignor.member_assignment = None
+        self._assignor.forget()
         self.on_partitions_revoked(lost)
 
     def _saved_checkpoint(self, partition: TopicPartition, first: int, end: int) -> Checkpoint:

@@ -1,5 +1,6 @@
 """A sink that keeps what it is sent, and the relay as a thread or as a process."""
 
+import random
 import re
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from craterlog_core.health import Pulse
 from craterlog_core.records import RawLog
 from scripts.servers.process import free_port
 from tests.support.cli import COMMAND, environment, wait_until
+from tests.support.logs import FINISHED, crater_log
 
 
 class MemorySink:
@@ -152,3 +154,27 @@ class RelayProcess:
     def peak_memory_mb(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
+def example_in(page, start):
+    """The fenced block of a page under docs/ that starts with this text."""
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    [block] = [
+        block for block in re.findall(r"(?ms)^```\w*\n(.*?)^```", text) if block.startswith(start)
+    ]
+    return block
+
+
+def padded_log(crate, size_bytes):
+    """A passing build's log of about this size, whose lines all differ."""
+    numbers = random.Random(size_bytes)
+    line = "[INFO] [stdout] warning: unused variable: `v{:016x}` in a function of this crate\n"
+    count = max(size_bytes - len(crater_log(crate)), 0) // len(line.format(0))
+    return crater_log(
+        crate, "".join(line.format(numbers.getrandbits(64)) for _ in range(count)) + FINISHED
+    )
+
+
+def largest_log(crate="boulder"):
+    """Crater's limit of 5 MiB, which is 7 MB in a request."""
+    return padded_log(crate, 5 * 1024 * 1024)

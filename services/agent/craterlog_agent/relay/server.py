@@ -49,7 +49,8 @@ def open_listener(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
-        raise UnavailableError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        reason = str(error.strerror).partition(" (while")[0]
+        raise UnavailableError(f"cannot listen on {host}:{port}: {reason}") from None
 
 
 def serve(

@@ -1,0 +1,171 @@
+"""`craterlog relay` as a process, driven as crater's agent drives it."""
+
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import zstandard
+
+from scripts.servers.kafka import KafkaBroker
+from scripts.servers.process import free_port
+from tests.support.agent import RelayProcess, example_in, largest_log
+from tests.support.cli import COMMAND, craterlog, craterlog_json, environment, wait_until
+from tests.support.crater import TOKEN, Agent, CraterServer, WorkerEndedError, answer
+from tests.support.logs import DISK_FULL, FINISHED, crater_log
+from tests.support.pipeline import SERVICES, Pipeline
+from tests.support.servers import skip_if_unavailable
+
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+@pytest.fixture
+def server():
+    with CraterServer() as running:
+        yield running
+
+
+@pytest.fixture
+def own_broker():
+    with skip_if_unavailable(), KafkaBroker() as broker:
+        yield broker
+
+
+def bulky_log(crate):
+    """About 100 kB in the spool."""
+    noise = random.Random(crate).randbytes(100_000).hex()
+    return crater_log(crate, f"[INFO] [stdout] {noise}\n{FINISHED}")
+
+
+def test_results_reach_opensearch_through_every_mishap(
+    server, own_broker, opensearch, prefix, tmp_path
+):
+    variables = {"CRATERLOG_KAFKA_SESSION_TIMEOUT_S": "4"}
+    with (
+        Pipeline(own_broker.address, opensearch, prefix, tmp_path, **variables) as pipeline,
+        RelayProcess(
+            tmp_path, server.url, "--spool-limit-mib", 2.5, env=pipeline.variables
+        ) as relay,
+    ):
+        pipeline.start(*SERVICES)
+        agent, expected = Agent(relay.url), {}
+
+        def record(crate, log, result="test-pass", side="start"):
+            agent.record(crate, log, result, side)
+            expected[crate, side] = log, result
+
+        assert agent.call("next-experiment")["name"] == "pr-1"
+        server.crates.append("pebble")
+        agent.call("next-crate", "pr-1")
+        server.script.append(answer(429, status="slow-down"))
+        for _ in range(2):
+            record("pebble", crater_log())
+        record("pebble", crater_log(output=DISK_FULL, side="end"), "build-fail:no-space", "end")
+        record("boulder", largest_log("boulder"))
+        assert len(server.seen[-1].body) > 6_900_000
+        with pytest.raises(WorkerEndedError, match="unauthorized"):
+            Agent(relay.url, token="wrong").record("intruder", crater_log("intruder"))
+        wait_until(lambda: relay.metric("results_delivered_total") == 4)
+
+        own_broker.kill()
+        for number in range(100):
+            record(f"gravel-{number}", bulky_log(f"gravel-{number}"))
+            if relay.metric("results_dropped_total", reason="spool-full"):
+                expected.popitem()
+                break
+        assert 10 < relay.metric("spool_results") == number < 99
+        assert agent.retries == 1
+        spooled = b"".join(
+            zstandard.decompress(path.read_bytes())
+            for path in tmp_path.glob("craterlog-spool/*.zst")
+        )
+
+        relay.kill()
+        with ThreadPoolExecutor() as pool:
+            heartbeat = pool.submit(agent.call, "heartbeat", {"id": "1F"})
+            wait_until(lambda: agent.retries > 1)
+            relay.start()
+            assert heartbeat.result() is True
+        assert relay.metric("spool_results") == number
+        own_broker.start()
+        wait_until(lambda: relay.metric("spool_results") == 0, 300)
+        # This log names no side, so only the relay's memory of the experiment can.
+        record("shale", b"crate skipped", "skipped", "end")
+        assert relay.terminate() == 0
+
+        stored = pipeline.wait_for_builds(len(expected))
+        assert {
+            (each.build.crate, each.build.side): (each.log, each.build.crater_result)
+            for each in stored
+        } == expected
+        assert {(each.build.host, each.build.live, each.build.complete) for each in stored} == {
+            ("agent-7", True, True)
+        }
+        [failed] = [each.build for each in stored if each.build.cause]
+        assert (failed.crate, failed.cause) == ("pebble", "no-space")
+        assert failed.finished_at
+        assert failed.duration_s is not None
+
+    kept = (
+        spooled
+        + relay.log.read_bytes()
+        + (tmp_path / "craterlog-spool/experiments.v1.json").read_bytes()
+    )
+    assert b'"reason": "spool-full"' in kept
+    assert TOKEN.encode() not in kept
+
+
+@needs_linux
+def test_eight_of_the_largest_results_at_once_fit_in_150_mb(server, tmp_path):
+    all_here = threading.Barrier(8)
+    server.script.extend([lambda: all_here.wait(120) and None] * 8)
+    log = largest_log()
+    with (
+        RelayProcess(tmp_path, server.url, "--kafka", f"127.0.0.1:{free_port()}") as relay,
+        ThreadPoolExecutor(8) as workers,
+    ):
+        list(workers.map(lambda number: Agent(relay.url).record(f"crate-{number}", log), range(8)))
+        wait_until(lambda: relay.metric("spool_results") >= 8)
+        assert relay.peak_memory_mb() < 150
+
+
+def test_on_a_socket_from_systemd_and_without_kafka_results_go_to_the_store(server, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        as_systemd = 'export LISTEN_PID=$$ LISTEN_FDS=1; exec "$@" 3<&0 </dev/null'
+        command = ["sh", "-c", as_systemd, "sh", *COMMAND, "relay", "--upstream", server.url]
+        with subprocess.Popen(command, stdin=held, cwd=tmp_path, env=environment()) as relay:
+            try:
+                agent = Agent(f"http://127.0.0.1:{held.getsockname()[1]}")
+                agent.record("pebble", crater_log(output=DISK_FULL), "build-fail:no-space")
+                wait_until(
+                    lambda: (
+                        not list(tmp_path.glob("craterlog-spool/*.zst"))
+                        and (tmp_path / "craterlog.db").exists()
+                    )
+                )
+            finally:
+                relay.terminate()
+    assert relay.returncode == 0
+    [build] = craterlog_json("search", "*", cwd=tmp_path)
+    assert (build["cause"], build["host"]) == ("no-space", socket.gethostname())
+
+
+def test_a_port_that_is_taken_gets_one_line(server, tmp_path):
+    taken = server.url.removeprefix("http://")
+    done = craterlog("relay", "--upstream", server.url, "--listen", taken, cwd=tmp_path, code=1)
+    assert done.err == f"craterlog: cannot listen on {taken}: Address already in use\n"
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+def test_the_documented_units_are_valid(tmp_path):
+    units = [tmp_path / f"craterlog-relay.{kind}" for kind in ("socket", "service")]
+    for unit in units:
+        text = example_in("relay.md", f"# /etc/systemd/system/{unit.name}")
+        unit.write_text(text.replace("/opt/craterlog/bin/craterlog", sys.executable))
+    done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "craterlog-relay" not in done.stderr

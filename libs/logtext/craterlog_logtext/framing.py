@@ -33,7 +33,7 @@ _LAYERS: tuple[tuple[bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
     (rb"[^\t\n]{1,120}\t[^\t\n]{1,120}\t(?=%b)" % _ISO, _removed),
     # A time stamp, with the journal's host and unit or GitLab's stream number.
     (
-        rb"(?:\[%b\]|%b)(?: [\w.-]{1,64} [\w./@-]{1,64}\[\d{1,10}\]:| \d\d[OE]\+?)?(?:[ \t]|$)"
+        rb"(?:(?:\[%b\]|%b)(?: [\w.-]{1,64} [\w./@-]{1,64}\[\d{1,10}\]:| \d\d[OE]\+?)?(?:[ \t]|$))+"
         % (_TIME, _TIME),
         _removed,
     ),

@@ -62,9 +62,9 @@ _HARD_ERROR = re.compile(
 _SCRIPT_SECTION = re.compile(rb"\n *--- (stdout|stderr)(?=\n|\Z)")
 _SCRIPT_WARNING = re.compile(rb"(?<=\n)(?! *cargo::?(?:warning|error)=).+")
 _SCRIPT_CHATTER = re.compile(
-    rb"(?<=\n) *(?:cargo::?(?:rerun-if|rustc-)|running:? |-- (?:Could NOT|Looking)"
+    rb"(?<=\n) *+(?:cargo::?(?:rerun-if|rustc-)|running:? |-- (?:Could NOT|Looking)"
     rb"|checking (?:for|if|whether) |[A-Z][\w-]{1,80} = (?:None|Some)"
-    rb"|(?:cargo:warning=)?(?:\S{1,300}: )?(?:warning|WARNING): |(?:cargo:warning=)?[ \d]{1,12}\|).*"
+    rb"|(?:cargo:warning=)?(?:(?:\S{1,300}: )?(?:warning|WARNING): |[ \d]{1,12}\|)).*"
 )
 _SCRIPT_ERROR = re.compile(rb"error: [\w-]{1,100}@\d\S{0,100}: ")
 _SCRIPT_FRAGMENT = re.compile(rb"--- std(?:out|err)|\bbuild\.rs|build-script-|cargo:warning=")

@@ -14,6 +14,7 @@ _FIRST_LINE = re.compile(rb"\S")
 _FAILED_TEST = re.compile(rb"(?m)^test \S.{0,500} \.\.\. FAILED")
 # Lines that only announce what the next one says.
 _EXPLANATION = re.compile(rb" *(?:test \S{1,300} \.\.\. error|CMake Error at .{0,300}:)\n(?=.)")
+_MACRO_MESSAGE = re.compile(rb"= help: message: ")
 _LAST_CAUSE = re.compile(rb"Caused by:\n(?=.)")
 
 
@@ -37,27 +38,35 @@ def _candidates(
     passage, text = winner.passage, winner.passage.text
     yield passage, position
     line_start = text.rfind(b"\n", 0, position) + 1
-    for panic in _PANIC.finditer(text):
-        # The message of a panic stands on the line after its place.
-        if panic.start() <= line_start and text.count(b"\n", panic.end(), line_start) < 2:
-            yield passage, panic.start()
-            yield passage, panic.end()
-            break
+    # The message of a panic stands on the lines after its place.
+    place = text.rfind(b"panicked at", 0, line_start + len(passage.line_at(position)))
+    panic = _PANIC.match(text, text.rfind(b"\n", 0, place) + 1) if place >= 0 else None
+    if panic and text.count(b"\n", panic.end(), line_start) < 2:
+        yield passage, panic.start()
+        yield passage, panic.end()
     if following := _EXPLANATION.match(text, line_start):
         yield passage, following.end()
-    if passage.scope in ("cargo", "linker", "build-script", "diagnostic", "lint"):
-        if passage.decisive and (head := _FIRST_LINE.search(text)):
-            yield passage, head.start()
-    elif passage.scope in ("test-output", "doctest", "test-message"):
-        for run in passages:
-            if run.scope == "test-run" and (failed := _FAILED_TEST.search(run.text)):
-                yield run, failed.start()
-        if head := _FIRST_LINE.search(text):
-            yield passage, head.start()
+    if passage.scope in ("test-output", "doctest", "test-message"):
+        runs = (run for run in passages if run.scope == "test-run")
+        listed = [(run, found.start()) for run in runs if (found := _FAILED_TEST.search(run.text))]
+        yield from listed[:1] or _first_line(passage)
+    elif passage.scope in ("cargo", "linker", "build-script") and passage.decisive:
+        yield from _first_line(passage)
     if passage.scope == "cargo" and (causes := list(_LAST_CAUSE.finditer(text))):
         yield passage, causes[-1].end()
+    elif passage.scope in ("diagnostic", "lint"):
+        yield from _first_line(passage)
+        if reason := _MACRO_MESSAGE.search(text):
+            yield passage, reason.start()
     for hit in agreeing:
-        yield hit.passage, stated_at(hit.locate())
+        start = hit.locate().start()
+        if not hit.passage.text.startswith(b"query stack", start):
+            yield hit.passage, start
+
+
+def _first_line(passage: Passage) -> list[tuple[Passage, int]]:
+    first = _FIRST_LINE.search(passage.text)
+    return [(passage, first.start())] if first else []
 
 
 def stated_at(match: re.Match[bytes]) -> int:

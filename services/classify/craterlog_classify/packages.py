@@ -20,10 +20,11 @@ _FROM_CACHE = re.compile(
     rb"[/\\](?:registry[/\\]+src[/\\]+[^/\\\s]{1,200}[/\\]+(?P<name>[\w-]{1,100}?)"
     rb"-(?P<version>\d+\.\d+\.\d+[\w.+-]{0,100})[/\\]|git[/\\]+checkouts[/\\])"
 )
-_MANIFEST = re.compile(rb"(?:manifest at|-->) `?([^`\n]{0,500}?)Cargo\.toml")
+_MANIFEST = re.compile(rb"(?:manifest at `|--> )([^`\n]{0,500}+)")
 _FOLDER = re.compile(rb"([\w-]{1,100})[/\\]$")
 _VERSION_AND_SOURCE = re.compile(rb"(\d[\w.+-]{0,100})(?: \(([^)\n]{1,500})\))?")
 _LOCAL_SOURCE = re.compile(rb"file:|[A-Za-z]:[/\\]|[/\\.~\[]")
+_IN_WORKSPACE = re.compile(rb"(?:src|tests|examples|benches)[/\\]|build\.rs")
 _COMPILED: tuple[str, ...] = ("diagnostic", "lint", "linker", "compiler")
 
 
@@ -71,7 +72,9 @@ def find_culprit(
     if cached and cached["name"] == name.encode():
         return Culprit(name, cached["version"].decode(), is_dependency=True)
     version, local = _as_announced(name, passage.text + text)
-    if local is None or (place and not cached and not place.startswith(b"/rustc/")):
+    if _IN_WORKSPACE.match(place) and not cached and not in_manifest:
+        local = True  # even if the crate also depends on a release of itself
+    elif local is None:
         # Cargo suggests an update only for what is not the workspace's own.
         local = name == crate or not (cached or b"cargo update" in passage.text)
     return Culprit(name, version, is_dependency=not local)
@@ -108,8 +111,8 @@ def _span(passage: Passage) -> bytes:
 
 
 def _manifest_folder(passage: Passage) -> bytes:
-    folders: list[bytes] = _MANIFEST.findall(passage.text)
-    return folders[-1] if folders else b""
+    paths: list[bytes] = _MANIFEST.findall(passage.text)
+    return paths[-1].rpartition(b"Cargo.toml")[0] if paths else b""
 
 
 def _owner(folder: bytes, crate: str | None) -> str | None:

@@ -39,6 +39,8 @@ class Reasoning(Struct, frozen=True):
 def explain_decision(decision: Decision) -> Reasoning:
     first_hits: dict[str, Hit] = {}
     for hit in decision.hits:
+        if hit.rule.cause == "unknown" and hit is not decision.winner:
+            continue  # these match nearly every failure
         if hit is decision.winner or hit.rule.id not in first_hits:
             first_hits[hit.rule.id] = hit
     return Reasoning(_summary(decision), [_match(hit, decision) for hit in first_hits.values()])

@@ -22,7 +22,7 @@ ALGORITHM_VERSION = 1
 MAX_FILE_BYTES = 1024 * 1024
 BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
 COMPUTED_FIELDS = frozenset(
-    {"culprit", "message", "shape", "signature", "storage", "tests", "underlined"}
+    {"culprit", "filesystem", "message", "shape", "signature", "storage", "tests", "underlined"}
 )
 FIELD = re.compile(r"\{([\w|]+)\}")
 

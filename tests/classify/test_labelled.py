@@ -1,0 +1,26 @@
+"""The accuracy that docs/accuracy.md states, on the labelled logs beside the checkout."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.classify import classify
+from tests.support.cli import COMMAND
+
+CHECKS = {"run": ["phase"], "field": ["evidence"]}
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_every_check_is_at_least_98_percent_right(shared_data, name):
+    needs = [f"{check}=98" for check in ["cause", "blame", "culprit", "error_codes", *CHECKS[name]]]
+    score = [sys.executable, shared_data.parent / "tools/score.py", shared_data / name, "--misses"]
+    options = ["--command", " ".join(COMMAND), "--need", "not-failed=100", *needs]
+    done = subprocess.run([*score, *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_production_logs_are_one_group(shared_data):
+    builds = [classify(path.read_bytes()) for path in (shared_data / "real").iterdir()]
+    assert len({build.fingerprint for build in builds}) == 1
+    assert [build.title for build in builds] == ["Docker's storage is full"] * 4

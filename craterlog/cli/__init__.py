@@ -7,14 +7,13 @@ imported, which keeps start-up short.
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from craterlog.cli.output import complain
-from craterlog_core.errors import CraterlogError
+from craterlog_core.errors import CraterlogError, UsageError
 
 COMMANDS = {
     "Triage a run": "explain triage report retry-list search show diff mark serve",
@@ -26,7 +25,7 @@ _PANELS = {name: panel for panel, names in COMMANDS.items() for name in names.sp
 
 class LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return [name for name in _PANELS if find_spec(f"{__name__}.{name.replace('-', '_')}")]
+        return list(_PANELS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _PANELS:
@@ -72,6 +71,10 @@ def main() -> None:
     except CraterlogError as error:
         complain(error)
         sys.exit(error.exit_code)
+    except UnicodeEncodeError as error:
+        # File names may be any bytes; every other argument ends up in JSON, SQL or a URL.
+        complain(f"{error.object[:80]} is not valid {error.encoding.upper()} text")
+        sys.exit(UsageError.exit_code)
     except OSError as error:
         # Python flushes standard output again as it exits, and would fail a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -109,6 +109,10 @@ def unpack_build(row: Sequence[Any], extras: bytes) -> Build:
     return Build(**values, **msgspec.structs.asdict(unpack_extras(extras)))
 
 
+def decoded(field: str, stored: Iterable[Any]) -> Iterable[Any]:
+    return map(DECODERS[field], stored) if field in DECODERS else stored
+
+
 def unpack_extras(extras: bytes) -> Extras:
     return _decode_extras(decompress(extras))
 

@@ -33,11 +33,9 @@ class Selection(NamedTuple):
     """The build's row number, in the form that can be ordered by without sorting."""
 
 
-def select(query: Query) -> Selection:
+def select(query: Query, connection: sqlite3.Connection) -> Selection:
     parts = query.parts if isinstance(query, And) else (query,)
     parts = tuple(narrowed for part in parts for narrowed in (*_implied(part), part))
-    # SQLite has no statistics here and would take the index on `profile` for the best one.
-    pinned = any(map(_has_index, parts))
     matches = [match for part in parts if (match := text_match(part))]
     shared = [part for part in parts if is_shared(part)]
     rest = [part for part in parts if not text_match(part) and not is_shared(part)]
@@ -49,7 +47,10 @@ def select(query: Query) -> Selection:
         clauses.append("words MATCH ?")
         parameters.append(" AND ".join(matches))
     if shared:
-        clauses.append("+" * bool(pinned or matches) + _on_builds(And(tuple(shared)), parameters))
+        # Lacking statistics, SQLite would always use the index on `profile`. A `+` forbids that.
+        profiles = And(tuple(shared))
+        no_index = matches or any(map(_has_index, parts)) or _is_broad(profiles, connection)
+        clauses.append("+" * bool(no_index) + _on_builds(profiles, parameters))
     clauses += [_on_builds(part, parameters) for part in rest]
     return Selection(tables, " AND ".join(clauses) or "1", parameters, number)
 
@@ -80,7 +81,8 @@ def column(field: str) -> str:
     if kind_of(field) is None:
         raise QueryError(f"builds have no field {field}")
     if field.startswith(DETAILS):
-        return f"json_extract(b.details, '$.{field.removeprefix(DETAILS)}')"
+        value = f"json_extract(b.details, '$.{field.removeprefix(DETAILS)}')"
+        return f"CASE WHEN b.details != '{{}}' THEN {value} END"
     return f"extra((SELECT extras FROM bodies WHERE n = b.n), '{field}')"
 
 
@@ -130,6 +132,16 @@ def _on_builds(query: Query, parameters: list[Any]) -> str:
     if is_shared(query):
         return f"b.profile IN (SELECT profile FROM profiles p WHERE {condition(query, parameters)})"
     return condition(query, parameters)
+
+
+def _is_broad(shared: Query, connection: sqlite3.Connection) -> bool:
+    """Whether so many builds match that reading the table in order beats jumping about in it."""
+    parameters: list[Any] = []
+    statement = (
+        f"SELECT total(builds) FILTER (WHERE {condition(shared, parameters)}) > total(builds) / 5"
+        " FROM profiles p"
+    )
+    return bool(connection.execute(statement, parameters).fetchone()[0])
 
 
 def _has_index(query: Query) -> bool:

@@ -1,5 +1,6 @@
 """The store interface on one SQLite file."""
 
+import sqlite3
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -18,7 +19,8 @@ from craterlog_store.sqlite.schema import migrate
 
 _PROFILE = "CROSS JOIN profiles p ON p.profile = b.profile"
 _WHOLE_BUILD = ", ".join(map(sql.column, packing.COLUMNS))
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 200  # few enough to be freed before the garbage collector looks at them
+_DELETES_AT_ONCE = 2000
 _MAX_INTEGER = 2**63 - 1
 
 
@@ -55,7 +57,7 @@ class SqliteStore(Store):
         return sum(bucket.builds for bucket in self.count_by(query, ()))
 
     def search(self, query: Query, limit: int, offset: int = 0) -> list[Build]:
-        chosen = sql.select(query)
+        chosen = self._select(query)
         numbers = self._all(
             f"SELECT b.n FROM {chosen.tables} WHERE {chosen.where}"
             f" ORDER BY {chosen.number} DESC LIMIT ? OFFSET ?",
@@ -71,23 +73,31 @@ class SqliteStore(Store):
                 yield ClassifiedBuild(packing.unpack_build(row, extras), packing.decompress(log))
 
     def rows(self, query: Query, fields: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-        chosen = sql.select(query)
+        # Each column costs Python a conversion, so shared fields come as their profile's number.
+        shared = [field for field in fields if field in packing.PROFILE_COLUMNS]
+        own = [field for field in fields if field not in shared]
+        chosen = self._select(query)
         statement = (
-            f"SELECT {', '.join(map(sql.column, fields))} FROM {chosen.tables} {_PROFILE}"
+            f"SELECT {', '.join(['b.profile', *map(sql.column, own)])} FROM {chosen.tables}"
             f" WHERE {chosen.where} ORDER BY b.crate_id"
         )
-        decoders = [packing.DECODERS.get(field) for field in fields]
         with (
             self._database.reading() as connection,
             closing(connection.execute(statement, chosen.parameters)) as cursor,
         ):
+            # Read while the cursor is open, so that both see the same state of the file.
+            of_profile = {field: _values_by_profile(connection, field) for field in shared}
             while batch := cursor.fetchmany(_ROWS_AT_ONCE):
                 # Column by column, so that no Python code runs for each row.
-                columns = zip(decoders, zip(*batch, strict=True), strict=True)
-                yield from zip(
-                    *(map(decode, values) if decode else values for decode, values in columns),
-                    strict=True,
+                profiles, *values = zip(*batch, strict=True)
+                stored = dict(zip(own, values, strict=True))
+                columns = (
+                    map(of_profile[field].get, profiles)
+                    if field in of_profile
+                    else packing.decoded(field, stored[field])
+                    for field in fields
                 )
+                yield from zip(*columns, strict=True)
 
     def count_by(
         self, query: Query, fields: Sequence[str], limit: int | None = None
@@ -100,7 +110,7 @@ class SqliteStore(Store):
             tables, total = "profiles p", "sum(p.builds)"
             where = sql.condition(query, parameters)
         else:
-            tables, where, parameters, _ = sql.select(query)
+            tables, where, parameters, _ = self._select(query)
             tables, total = f"{tables} {_PROFILE * any(shared)}", "count(*)"
 
         keys, decoders = [], []
@@ -125,9 +135,9 @@ class SqliteStore(Store):
     def delete(self, query: Query) -> int:
         numbers = self._numbers(query)
         # In steps, so that other writers get a turn and the WAL stays small on a full disk.
-        for start in range(0, len(numbers), _ROWS_AT_ONCE):
+        for start in range(0, len(numbers), _DELETES_AT_ONCE):
             with self._database.writing() as connection:
-                writing.remove(connection, numbers[start : start + _ROWS_AT_ONCE])
+                writing.remove(connection, numbers[start : start + _DELETES_AT_ONCE])
         with self._database.writing() as connection:
             writing.reclaim_index(connection)
         return len(numbers)
@@ -138,8 +148,12 @@ class SqliteStore(Store):
     def close(self) -> None:
         self._database.close()
 
+    def _select(self, query: Query) -> sql.Selection:
+        with self._database.reading() as connection:
+            return sql.select(query, connection)
+
     def _numbers(self, query: Query) -> Sequence[int]:
-        chosen = sql.select(query)
+        chosen = self._select(query)
         statement = f"SELECT b.n FROM {chosen.tables} WHERE {chosen.where} ORDER BY {chosen.number}"
         with self._database.reading() as connection:
             return array("q", (n for (n,) in connection.execute(statement, chosen.parameters)))
@@ -155,3 +169,8 @@ class SqliteStore(Store):
     def _all(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
         with self._database.reading() as connection:
             return connection.execute(statement, parameters).fetchall()
+
+
+def _values_by_profile(connection: sqlite3.Connection, field: str) -> dict[int, Any]:
+    stored = dict(connection.execute(f"SELECT profile, {field} FROM profiles"))
+    return dict(zip(stored, packing.decoded(field, stored.values()), strict=True))

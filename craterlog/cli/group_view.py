@@ -23,7 +23,7 @@ COLOURS = {
 _FLAG_STYLES = {"new": "bold reverse yellow", "back": "bold reverse red"}
 _EVIDENCE_LINES = 3
 _EVIDENCE_CHARS = 300
-_NAMES = 4
+_NAMES = 3
 _PAGE_COLUMNS = 120
 
 

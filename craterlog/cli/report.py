@@ -104,6 +104,18 @@ def _report(store: Store, run: Run, limit: int | None = None) -> "Report":
     return found
 
 
+def _overview(store: Store, run: Run, limit: int | None) -> "Report":
+    """Enough of the report to show `limit` groups a section: the kept summary, if that will do."""
+    from craterlog_triage.report import GROUPS_WITH_EVIDENCE
+    from craterlog_triage.summaries import kept_summary
+
+    kept = kept_summary(store, run) if (limit or 0) <= GROUPS_WITH_EVIDENCE else None
+    # Unpaired builds are grouped across experiments, which takes every group.
+    if kept and kept.current and kept.summary.coverage.paired:
+        return kept.summary
+    return _report(store, run, limit)
+
+
 def _print_runs(store: Store, runs: list[Run], as_json: bool, limit: int | None = None) -> None:
     if as_json:
         for run in runs:
@@ -112,15 +124,16 @@ def _print_runs(store: Store, runs: list[Run], as_json: bool, limit: int | None 
 
     from craterlog.cli.report_view import print_report
     from craterlog.cli.unpaired_view import print_unpaired
+    from craterlog_triage.experiments import repeated_runs
 
     terminal = console()
     unpaired = []
     for position, run in enumerate(runs):
-        found = _report(store, run, limit)
+        found = _overview(store, run, limit)
         if not found.coverage.paired:
             unpaired.append(found)
             continue
-        print_report(terminal, found, limit)
+        print_report(terminal, found, limit, repeated_runs(store, found.experiment))
         if unpaired or position + 1 < len(runs):
             terminal.line(2)
     if unpaired:
@@ -130,7 +143,7 @@ def _print_runs(store: Store, runs: list[Run], as_json: bool, limit: int | None 
 def _print_markdown(store: Store, runs: list[Run], links: "LogLinks", limit: int) -> None:
     from craterlog_triage.markdown import report_markdown
 
-    pages = (report_markdown(_report(store, run, limit), links, limit) for run in runs)
+    pages = (report_markdown(_overview(store, run, limit), links, limit) for run in runs)
     sys.stdout.write("\n".join(pages))
 
 

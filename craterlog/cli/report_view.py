@@ -25,9 +25,11 @@ FULL_GROUPS = 10
 BRIEF_GROUPS = 5
 
 
-def print_report(console: Console, report: Report, limit: int | None = None) -> None:
-    """`limit` is the number of groups to show in each section."""
-    print_trimmed(console, _parts(report, limit))
+def print_report(
+    console: Console, report: Report, limit: int | None = None, repeats: Sequence[str] = ()
+) -> None:
+    """Shows `limit` groups in each section. `repeats` are the runs that could be merged."""
+    print_trimmed(console, [*_parts(report, limit), *_next_steps(report, repeats)])
 
 
 def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
@@ -46,7 +48,6 @@ def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
     yield from _disagreements(report, width, limit or BRIEF_GROUPS)
     for section in report.sections:
         yield from _section(report, section, width, limit)
-    yield from _next_steps(report)
 
 
 def heading(title: str, remark: str = "", style: str = "") -> Iterator[RenderableType]:
@@ -130,12 +131,17 @@ def left_out(
         yield Text(f"{crates:>{width},}  in {wording.count(rest, 'more group')}", "dim")
 
 
-def _next_steps(report: Report) -> Iterator[RenderableType]:
+def _run_options(first: str, *reruns: str) -> str:
+    return shlex.join(["--experiment", first, *(w for name in reruns for w in ("--rerun", name))])
+
+
+def _next_steps(report: Report, repeats: Sequence[str]) -> Iterator[RenderableType]:
     if report.experiment is None:
         return
-    words = ["--experiment", report.experiment]
-    run = shlex.join(words + [word for name in report.reruns for word in ("--rerun", name)])
+    run = _run_options(report.experiment, *report.reruns)
     steps = []
+    if len(repeats) > 1 + len(report.reruns):
+        steps.append(("merge the re-runs", f"craterlog report {_run_options(*repeats)}"))
     waiting = (g for g in report.groups if g.verdict in NEW_FAILURES and (g.back or not g.mark))
     if first := next(waiting, None):
         steps += [
@@ -150,4 +156,4 @@ def _next_steps(report: Report) -> Iterator[RenderableType]:
     if steps:
         yield from heading("Next")
     for purpose, command in steps:
-        yield Text(f"  {purpose:<18}", "dim").append_text(text(command, "not dim cyan"))
+        yield Text(f"  {purpose:<19}", "dim").append_text(text(command, "not dim cyan"))

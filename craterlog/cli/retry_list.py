@@ -63,10 +63,16 @@ def retry_list(
         _check_filters(store, verdicts or [], causes or [])
         run = chosen_run(store, experiment, reruns)
         if craterbot:
-            print(retry.craterbot_line(find_runs(store, run), craterbot, experiment_names(store)))
+            runs, cap_lints = find_runs(store, run), retry.cap_lints_of(store, run[0])
+            print(retry.craterbot_line(runs, craterbot, experiment_names(store), cap_lints))
+            if cap_lints is None:
+                say("The logs do not give cap-lints; add it if the first run set it.")
         elif skip_list:
             lines = list(retry.skip_list(store, run))
-            print(*lines, sep="\n") if lines else say("No crate is flaky.")
+            if lines:
+                print(*lines, sep="\n")
+            else:
+                say("No crate is flaky.")
         else:
             _print_list(store, run, verdicts or list(retry.RETRIED), causes or [])
 

@@ -53,3 +53,13 @@ def test_the_way_a_log_was_saved_is_no_difference():
     log = crater_log(output=COMPILE_ERROR)
     assert shown(log, log.decode().replace("\n", "\r\n").encode("utf-16")) == []
     assert shown(b"", b"\xff") == [("\ufffd", True)]
+
+
+def test_a_backtrace_keeps_only_the_frames_outside_the_standard_library():
+    standard = (
+        "   0: core::panicking::panic_fmt",
+        f"     at /rustc/{'ab' * 20}/library/core/src/panicking.rs:80:14",
+    )
+    own = "   1: pebble::roll", "     at ./src/lib.rs:2:48"
+    end = printed("end", "stack backtrace:", *standard, *own)
+    assert shown(printed("start"), end) == [(line, True) for line in own]

@@ -4,7 +4,7 @@ import pytest
 
 from craterlog_core.errors import UsageError
 from craterlog_triage.experiments import Experiment
-from craterlog_triage.retry import craterbot_line, retry_list, skip_list
+from craterlog_triage.retry import cap_lints_of, craterbot_line, retry_list, skip_list
 from tests.support.runs import MISSING, PASSED, failed, put_run
 
 OOM, TIMEOUT, TEST = failed("oom"), failed("timeout"), failed("test-failed", "test")
@@ -85,3 +85,12 @@ def test_a_rerun_gets_the_next_free_name(name, following):
 def test_a_line_that_craterbot_would_misread_is_refused(experiment, url, reason):
     with pytest.raises(UsageError, match=reason):
         craterbot_line([experiment], url, [])
+
+
+def test_a_rerun_keeps_the_lint_cap_that_crater_passed(sqlite_store):
+    echo = b'[INFO] running `Command { std: "docker" "-e" "RUSTFLAGS=--cap-lints=warn -Zx" }`\n'
+    printed = b"[INFO] [stdout] " + echo.replace(b"warn", b"allow")
+    put_run(sqlite_store, {"pebble": (PASSED, failed())}, log=printed + echo)
+    assert " mode=clippy cap-lints=warn " in craterbot_line(
+        [run()], LIST_URL, [], cap_lints_of(sqlite_store, "pr-1")
+    )

@@ -78,17 +78,17 @@ def judge_crates(
         if loose and not all(Result._make(_result_of(row)).side for row in rows):
             yield from (JudgedCrate(crate_id, *judge(_result_of(row)), [row]) for row in rows)
         else:
-            yield JudgedCrate(crate_id, *judge(*map(_result_of, rows)), rows)
+            judgement, comparison = judge(*map(_result_of, rows))
+            yield JudgedCrate(crate_id, judgement, comparison, rows)
 
 
 def _judge(runs: Sequence[Experiment], *values: Row) -> tuple[Judgement, str | None]:
     results = list(map(Result._make, values))
-    judgements = [
-        _judge_run(run, own)
-        for run in runs
-        if (own := [result for result in results if result.experiment == run.name])
-    ]
-    judgement = merge(judgements) if len(judgements) > 1 else judgements[0]
+    if len(runs) == 1:
+        judgement = _judge_run(runs[0], results)
+    else:
+        by_run = ((run, [one for one in results if one.experiment == run.name]) for run in runs)
+        judgement = merge([_judge_run(run, own) for run, own in by_run if own])
     return judgement, comparison_of(judgement.start, judgement.end)
 
 

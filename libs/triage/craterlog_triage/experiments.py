@@ -43,6 +43,13 @@ def list_experiments(store: Store, within: Query = EVERYTHING) -> list[Experimen
     return [_describe(name, buckets[name]) for name in sorted(buckets, key=natural_order)]
 
 
+def repeated_runs(store: Store, name: str | None) -> list[str]:
+    """The experiments with this one's toolchains and mode, itself included, by name."""
+    tested = {run.name: (run.start, run.end, run.mode) for run in list_experiments(store)}
+    own = tested.get(name)
+    return [other for other in tested if other and own and all(own) and tested[other] == own]
+
+
 def natural_order(name: str | None) -> tuple[bool, str]:
     return name is None, re.sub(r"\d+", lambda number: number[0].zfill(20), name or "")
 

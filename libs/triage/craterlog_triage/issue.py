@@ -1,5 +1,6 @@
 """One group as an issue that is ready to file on GitHub."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from craterlog_triage.report import add_evidence
 MAX_TITLE_CHARS = 256
 # GitHub allows 65,536 characters. Bytes are safe however it counts.
 MAX_BODY_BYTES = 64_000
+_LEAD_LINES = 10
 _EXCERPT_LINES = 40
 _EXCERPT_BYTES = 16_000
 _WHAT_HAPPENED = {
@@ -49,7 +51,7 @@ def _title(report: Report, group: Group) -> str:
     prefix = "Regression" if group.verdict == "regressed" else "Failure"
     title = printable(f"{prefix} in {report.experiment or 'a crater log'}: {group.title}")
     # A title has no code spans. The zero-width space keeps `@name` and `#123` from being read.
-    return shorten(title.replace("@", "@\u200b").replace("#", "#\u200b"), MAX_TITLE_CHARS)
+    return shorten(re.sub(r"@|#(?=\d)", "\\g<0>\u200b", title), MAX_TITLE_CHARS)
 
 
 def _opening(store: Store, report: Report, group: Group, links: LogLinks) -> Iterator[str]:
@@ -74,8 +76,9 @@ def _opening(store: Store, report: Report, group: Group, links: LogLinks) -> Ite
 
 
 def _excerpt(build: Build, log: bytes) -> list[str]:
-    """From the line that states the cause to the end of that command's output."""
-    first = build.evidence[0].line
+    """From the evidence of the cause to the end of that command's output."""
+    stated = build.evidence[0].line
+    first = min(found.line for found in build.evidence if found.line >= stated - _LEAD_LINES)
     lines = plain_lines(log)[first - 1 : first - 1 + _EXCERPT_LINES]
     for length, line in enumerate(lines):
         if length and line.startswith("running `"):

@@ -15,9 +15,10 @@ _PROGRESS = re.compile(r" +(?:Downloaded|Compiling|Checking|Documenting|Fresh) (
 # What these say depends on the agent's caches, on its neighbours and on how far the build came.
 _ROUTINE = re.compile(
     r" +(?:Downloading|Downloaded|Updating|Locking|Adding|Blocking|Finished) "
-    r"|running `|[0-9a-f]{64}$|warning: build failed, waiting for other jobs"
+    r"|running `|[0-9a-f]{64}$|warning: build failed, waiting for other jobs|stack backtrace:$"
 )
 _DIAGNOSTIC = re.compile(r"(?:error|warning)(?:\[\w+\])?: |thread '.*panicked at |---- .* ----$")
+_STANDARD_FRAME = re.compile(r" +at /rustc/[0-9a-f]{40}/library/")
 _MAX_DIAGNOSTIC_LINES = 60
 
 
@@ -37,6 +38,7 @@ def diff_logs(start_log: bytes, end_log: bytes) -> list[DiffLine]:
     """The lines of `end_log` that `start_log` lacks, with the rest of their diagnostics.
 
     Cargo's progress counts only where it names another version of a package that both logs name.
+    A backtrace's frames in the standard library do not count.
     """
     start_lines, lines = plain_lines(start_log), plain_lines(end_log)
     known = set(_comparable(start_log, start_lines))
@@ -53,6 +55,9 @@ def diff_logs(start_log: bytes, end_log: bytes) -> list[DiffLine]:
         return bool(comparable) and comparable not in known and not _ROUTINE.match(line)
 
     new = list(map(is_new, lines, _comparable(end_log, lines)))
+    for index, line in enumerate(lines):
+        if index and _STANDARD_FRAME.match(line):
+            new[index - 1] = new[index] = False
     return [
         DiffLine(index + 1, lines[index], new[index])
         for block in _blocks(lines)

@@ -1,7 +1,9 @@
 """The report of a run: coverage, verdicts and groups, with evidence and marks."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby, islice
+import gc
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
 from operator import attrgetter
 
 from craterlog_core.errors import NotFoundError
@@ -22,8 +24,9 @@ def build_report(store: Store, experiments: Sequence[str | None]) -> Report:
     """The report of the first experiment, merged with any others as its re-runs, in that order.
 
     None stands for the builds that name no experiment. The first GROUPS_WITH_EVIDENCE groups of
-    each section have their evidence; `add_evidence` fetches it for others. Raises NotFoundError
-    for an unknown experiment, and UsageError for a re-run with other toolchains or another mode.
+    each section and all marked groups have their evidence; `add_evidence` fetches it for others.
+    Raises NotFoundError for an unknown experiment, and UsageError for a re-run with other
+    toolchains or another mode.
     """
     report = count_report(store, experiments)
     apply_marks(store, report)
@@ -34,8 +37,10 @@ def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
     """All of a report that follows from the builds: everything but the marks."""
     runs = find_runs(store, experiments)
     tally = Tally()
-    for crate in judge_crates(store, runs):
-        tally.add(crate)
+    with _collector_paused():
+        for crate in judge_crates(store, runs):
+            tally.add(crate)
+        groups = tally.groups()
 
     verdicts = {verdict: 0 for verdict in VERDICTS if verdict != "flaky" or len(runs) > 1}
     comparisons: dict[Verdict, dict[str, int]] = {}
@@ -43,7 +48,6 @@ def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
         verdicts[verdict] += crates
         if comparison:
             comparisons.setdefault(verdict, {})[comparison] = crates
-    groups = tally.groups()
     report = Report(
         experiment=runs[0].name,
         reruns=[run.name for run in runs[1:] if run.name],
@@ -58,9 +62,21 @@ def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
         sections=list(_sections(groups)),
         groups=groups,
     )
-    add_evidence(store, leading_groups(report, GROUPS_WITH_EVIDENCE))
+    add_evidence(store, leading_groups(report, GROUPS_WITH_EVIDENCE, read_marks(store)))
     _flag_new(store, report)
     return report
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Counting makes millions of tuples and no cycles, so the collector only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _sections(groups: list[Group]) -> Iterator[Section]:
@@ -69,9 +85,14 @@ def _sections(groups: list[Group]) -> Iterator[Section]:
         yield Section(name=name, heading=SECTIONS[name], groups=len(sizes), crates=sum(sizes))
 
 
-def leading_groups(report: Report, per_section: int) -> list[Group]:
-    sections = groupby(report.groups, attrgetter("section"))
-    return [group for _, members in sections for group in islice(members, per_section)]
+def leading_groups(report: Report, per_section: int, also: Container[object] = ()) -> list[Group]:
+    """The first groups of each section, and those whose fingerprint is in `also`."""
+    return [
+        group
+        for _, members in groupby(report.groups, attrgetter("section"))
+        for position, group in enumerate(members)
+        if position < per_section or group.fingerprint in also
+    ]
 
 
 def _batches(field: str, values: Sequence[str]) -> Iterator[Query]:

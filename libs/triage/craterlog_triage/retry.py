@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from craterlog_core.errors import UsageError
+from craterlog_store.conditions import all_of, any_of, where
 from craterlog_store.interface import Store
 from craterlog_triage.crates import JudgedCrate, judge_crates
 from craterlog_triage.experiments import Experiment, find_runs
@@ -14,6 +15,9 @@ from craterlog_triage.model import Verdict
 RETRIED: tuple[Verdict, ...] = ("regressed", "changed", "untested")
 # Crater splits a list at white space, and one comma makes it refuse the whole list.
 _ENTRY = re.compile(r"reg/([\w-]+)/[^/]+|gh/([\w.-]+/[\w.-]+)", re.ASCII)
+_CAP_LINTS = re.compile(
+    rb'^\[INFO\] running `.*?"RUSTFLAGS=--cap-lints=(allow|warn|deny|forbid)', re.MULTILINE
+)
 
 
 class RetryList(NamedTuple):
@@ -84,8 +88,21 @@ def skip_list(store: Store, experiments: Sequence[str | None]) -> Iterator[str]:
             yield from lines.values()
 
 
+def cap_lints_of(store: Store, experiment: str | None) -> str | None:
+    """The run's lint cap, which only crater's echo of its commands tells."""
+    # A build that failed while preparing never ran the compiler.
+    compiled = any_of(where(outcome="passed"), where(phase="build"), where(phase="test"))
+    for build in store.search(all_of(where(experiment=experiment), compiled), 5):
+        if match := _CAP_LINTS.search(store.log(build.id) or b""):
+            return match[1].decode()
+    return None
+
+
 def craterbot_line(
-    runs: Sequence[Experiment], crates_url: str, taken: Collection[str | None]
+    runs: Sequence[Experiment],
+    crates_url: str,
+    taken: Collection[str | None],
+    cap_lints: str | None = None,
 ) -> str:
     """The comment that starts a re-run of the list at `crates_url`, under a name not yet taken."""
     run = runs[0]
@@ -98,6 +115,7 @@ def craterbot_line(
         "start": run.start,
         "end": run.end,
         "mode": run.mode,
+        **({"cap-lints": cap_lints} if cap_lints else {}),
         "crates": crates_url,
     }
     for key, value in arguments.items():

@@ -15,16 +15,16 @@ from craterlog_core.errors import CraterlogError
 from craterlog_store.interface import Document, Store
 from craterlog_triage.model import Report
 from craterlog_triage.report import (
-    GROUPS_WITH_EVIDENCE,
     apply_marks,
     count_report,
-    leading_groups,
 )
 
 NAMES_IN_SUMMARY = 50
 # A smaller run is counted afresh in well under a second.
 KEPT_FROM_CRATES = 5000
 _KIND = "summary"
+# Raise it when the same builds would give another report, so that old summaries are not used.
+_EDITION = 1
 
 
 class Kept(NamedTuple):
@@ -34,13 +34,14 @@ class Kept(NamedTuple):
 
 
 def summarise(report: Report) -> Report:
-    """The same counts, with only the leading groups of each section and their first crates."""
+    """The same counts, with only the groups that have evidence, and only their first crates."""
     most = NAMES_IN_SUMMARY
     return replace(
         report,
         groups=[
             replace(group, crates=group.crates[:most], culprits=group.culprits[:most])
-            for group in leading_groups(report, GROUPS_WITH_EVIDENCE)
+            for group in report.groups
+            if group.example.source is not None
         ],
         disagreements=[replace(item, crates=item.crates[:most]) for item in report.disagreements],
     )
@@ -89,4 +90,4 @@ def _decode(found: Document) -> Report | None:
 
 
 def _key(experiments: Sequence[str | None]) -> str:
-    return blake2b(msgspec.json.encode(list(experiments)), digest_size=10).hexdigest()
+    return blake2b(msgspec.json.encode([_EDITION, *experiments]), digest_size=10).hexdigest()

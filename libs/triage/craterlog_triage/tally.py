@@ -45,6 +45,9 @@ class Tally:
     def add(self, crate: JudgedCrate) -> None:
         _, (verdict, start, end, failure, gap, _), comparison, _ = crate
         self.verdicts[verdict, comparison] += 1
+        if verdict == "unchanged" and failure is None and comparison != "regressed":
+            self._passed += 1  # most of a run, so it takes the short way
+            return
         if gap:
             self._one_sided += not (start and end)
             self._add_gap(crate, gap)

@@ -95,11 +95,12 @@ def _failed_earlier(result: Result, other: Result) -> bool:
 
 
 def _shows_more(end: Result, start: Result) -> bool:
-    return (
-        (end.cause, end.culprit) != (start.cause, start.culprit)
-        or not set(end.error_codes) <= set(start.error_codes)
-        or not _failed_tests(end) <= _failed_tests(start)
-    )
+    if end.cause != start.cause or end.culprit != start.culprit:
+        return True
+    if end.error_codes == start.error_codes and end.failed_tests == start.failed_tests:
+        return False
+    new_codes = set(end.error_codes) - set(start.error_codes)
+    return bool(new_codes or _failed_tests(end) - _failed_tests(start))
 
 
 def _failed_tests(result: Result) -> set[str]:

@@ -53,6 +53,7 @@ TOGETHER = {
     "one item gone from std": (error("ash", "error[E0432]: unresolved import `std::a`"), error("elm", "error[E0432]: unresolved import `std::a`")),
     "one lint, other messages": (LINT.format("unused import: `a`", "unused_imports"), LINT.format("unused imports: `b` and `c`", "unused_imports")),
     "one ICE, moved by some lines": (ice("ash", "ty/mod.rs:10", "no type for `ash::A` at 12"), ice("elm", "ty/mod.rs:14", "no type for `elm::B` at 3")),
+    "one ICE, with each crate's items dumped": (ice("ash", "mir.rs:1", "broken MIR in DefId(0:4 ~ ash[7c1e]::A)"), ice("elm", "mir.rs:1", "broken MIR in DefId(0:9 ~ elm[11aa]::b::{closure#0})")),
     "one change in std, other tests": (failed_test("a", ORDER, SORT), failed_test("b", ORDER, SORT)),
     "one assertion, old and new wording": (
         failed_test("a", UNEQUAL.format(16)),

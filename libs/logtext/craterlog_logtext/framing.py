@@ -47,6 +47,8 @@ _LAYERS: tuple[tuple[bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
     # A paste that left out the level.
     (rb"(?=\[std(?:out|err)\])", _record),
 )
+# A selection with the mouse often misses the first few characters.
+_CLIPPED_PREFIX = rb"\A(?:I?N?F?O)?\] (?=\[std(?:out|err)\])"
 _FENCE = rb"(?m)^ {0,3}(?:```|~~~)[\w`~ -]{0,40}$"
 _INDENTED_START = (
     rb"(?m)^( {4,8}|\t|(?= {1,3}\[) +)(?:\[(?:INFO|WARN|ERROR)\] |error[:\[]|test |thread ')"
@@ -70,7 +72,7 @@ def canonical(text: bytes) -> bytes:
         if 2 * sum(1 for line in sample if pattern.match(line)) >= max(len(sample), 1):
             text = pattern.sub(replacement, text)
             sample = _sample(text)
-    return _dedented(text, sample)
+    return re.sub(_CLIPPED_PREFIX, b"[INFO] ", _dedented(text, sample), count=1)
 
 
 def _sample(text: bytes) -> list[bytes]:

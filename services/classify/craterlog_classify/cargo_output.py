@@ -53,6 +53,7 @@ _LINKER_COMMAND = re.compile(rb'(?<== note: ) ?(?:LC_ALL=|PATH=|env |"[^"\n]{1,3
 _LINT_NOTE = re.compile(
     rb"#\[(?:deny|forbid)\([\w:]+\)\]`|lint level (?:is )?defined here|`-[DF] ?[\w:-]+`"
     rb"|rust-clippy/.{0,40}index\.html#|#\[(?:deny|forbid)\([\w:]+\)\] (?:on by|implied)"
+    rb"|= warning: this (?:was previously accepted|is accepted in the current|changes meaning)"
 )
 # The hard errors that have no code and are reported in the same pass as lints.
 _HARD_ERROR = re.compile(
@@ -91,7 +92,8 @@ def _read_diagnostics(stream: Stream) -> Iterator[Passage]:
 
 def _read_stream(stream: Stream, step: Step, position: int) -> Iterator[Passage]:
     text = stream.text
-    stray: Scope = "cargo" if step.kind in ("fetch", "prepare") else "compiler"
+    is_gits = step.kind is None and b"\nfatal: " in text and b" Compiling " not in text
+    stray: Scope = "cargo" if step.kind in ("fetch", "prepare") or is_gits else "compiler"
     summaries = [summary.start() for summary in _RUSTC_SUMMARY.finditer(text, position)]
     rustc_until = summaries[-1] if summaries else -1
     while head := _HEAD.search(text, position):
@@ -134,7 +136,8 @@ def _cargo_error_end(text: bytes, start: int) -> int:
 def _stray(stream: Stream, scope: Scope, start: int, end: int) -> Iterator[Passage]:
     if line := _STRAY_LINE.search(stream.text, start, end):
         text = QUOTED_SOURCE.sub(b"", without_backtraces(stream.text[line.start() : end]))
-        yield Passage(scope, text[1:], stream, line.end(), decisive=b"\nfatal: " in text)
+        git_failed = scope == "cargo" and b"\nfatal: " in text
+        yield Passage(scope, text[1:], stream, line.end(), decisive=git_failed)
 
 
 def _is_from_rustc(text: bytes, start: int, end: int, *, before_summary: bool) -> bool:

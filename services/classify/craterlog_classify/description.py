@@ -155,7 +155,7 @@ def _fields(finding: _Finding, tests: list[FailedTest]) -> dict[str, str]:
         message = next((test.message for test in tests if test.message), details.get("message", ""))
         shape, signature = template(message), grouping.tests_signature(tests)
     else:
-        shape = template(message)
+        shape = grouping.ice_shape(message) if finding.rule.cause == "ice" else template(message)
         signature = grouping.signature(message, shape, culprit)
     others = f" and {len(tests) - 1} more" if len(tests) > 1 else ""
     return details | {

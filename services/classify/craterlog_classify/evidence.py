@@ -15,6 +15,7 @@ _FAILED_TEST = re.compile(rb"(?m)^test \S.{0,500} \.\.\. FAILED")
 # Lines that only announce what the next one says.
 _EXPLANATION = re.compile(rb" *(?:test \S{1,300} \.\.\. error|CMake Error at .{0,300}:)\n(?=.)")
 _MACRO_MESSAGE = re.compile(rb"= help: message: ")
+_ADDS_NOTHING = re.compile(rb"query stack|process didn't exit.*\(exit status")
 _LAST_CAUSE = re.compile(rb"Caused by:\n(?=.)")
 
 
@@ -60,7 +61,7 @@ def _candidates(
             yield passage, reason.start()
     for hit in agreeing:
         start = hit.locate().start()
-        if not hit.passage.text.startswith(b"query stack", start):
+        if not _ADDS_NOTHING.match(hit.passage.text, start):
             yield hit.passage, start
 
 

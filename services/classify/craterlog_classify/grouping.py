@@ -41,6 +41,7 @@ _QUOTED = re.compile(r"`([^`]{1,200})`")
 _STANDARD = re.compile(
     r"(?:std|core|alloc|proc_macro)::[\w:]+|(?:Box|Vec|Option|Result|Rc|Arc|Cow)<[_, ]+>"
 )
+_DUMP = re.compile(r"[({\[<]|\b\w+::")
 _SHARED_CODE = re.compile(r"(?:^|/)(?:library|lib(?:core|std|alloc))/|/registry/src/")
 _FILESYSTEMS = (
     ("docker", re.compile(rb"/docker/|containerd|overlay|from daemon|sandbox (?:container|image)")),
@@ -87,6 +88,12 @@ def fingerprint(rule: Rule, fields: Mapping[str, str]) -> str:
     key = fill(group, {**fields, "message": fields["shape"], "library": library})
     stable = normalise(without_positions(f"{rule.cause}\0{key}"))
     return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(stable.encode()).hexdigest()[:16]}"
+
+
+def ice_shape(message: str) -> str:
+    """The words that an ICE's message opens with. The rest is a dump of the crate's own items."""
+    shape = template(message)
+    return _DUMP.split(shape, maxsplit=1)[0] or shape
 
 
 def signature(message: str, shape: str, culprit: str | None) -> str:

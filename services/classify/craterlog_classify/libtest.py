@@ -23,7 +23,7 @@ _RUNNING = re.compile(rb"\nrunning \d+ tests?(?:\n|\Z)")
 _STARTED = re.compile(
     rb"\n(?:running \d+ tests?(?:\n|\Z)|test result: |test \S.{0,500} \.\.\. "
     rb"|---- \S.{0,500} stdout ----|failures:(?:\n|\Z)| +Starting \d+ tests? across"
-    rb"|error: (?:(?:doc)?test(?: run)?|\d+ targets?) failed)"
+    rb"|error: (?:(?:doc)?test(?: run)?|\d+ targets?) failed|ACTUAL OUTPUT:\n)"
 )
 _FAILURE = re.compile(
     rb"\n(?:test result: FAILED|test \S.{0,500} \.\.\. FAILED|failures:(?:\n|\Z)"
@@ -50,9 +50,11 @@ _BLOCK = re.compile(
     rb"|failures:\n|successes:\n|test result: ).*)*+|(?P<section>failures|successes):(?=\n))"
 )
 _DOCTEST_NAME = re.compile(rb" - .{0,500}\(line \d+\)$")
-# What a test expected is no account of what happened.
+# What a test expected, or shows as a diff, is no account of what happened.
 _EXPECTATION = re.compile(
-    rb"(?<=\n)[ \t]*(?:(?:left|right): `?(?!Err\()|expected substring: |assertion failed: ).*"
+    rb"(?<=\n)[ \t]*(?:(?:left|right): `?+(?!(?:\w{1,40}\(){0,4}(?:Err\(|Os \{))"
+    rb"|expected substring: |assertion failed: |[ \d]{0,20}\xe2\x94\x82).*"
+    rb"|(?<=\n)(?:[<>]|[-+](?![-+])).*"
     rb"|(?<=panicked at ')assertion failed: .*"
 )
 _MESSAGE = re.compile(

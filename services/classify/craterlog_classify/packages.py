@@ -14,7 +14,7 @@ _FAILED_PACKAGE = re.compile(
 )
 # Without its `error:`, or glued to the last words of a dying rustc.
 _STRAY_VERDICT = re.compile(rb"[Cc]ould not compile `([\w-]{1,100})")
-_STARTED = re.compile(rb" (?:Compiling|Checking|Documenting) ([\w-]{1,100}) v\d")
+_STARTED = re.compile(rb" (?:Compiling|Checking|Documenting) ([\w-]{1,100}) v\d\S{0,100}( \()?")
 _SPAN = re.compile(rb"\n *--> (.*)")
 _FROM_CACHE = re.compile(
     rb"[/\\](?:registry[/\\]+src[/\\]+[^/\\\s]{1,200}[/\\]+(?P<name>[\w-]{1,100}?)"
@@ -64,9 +64,7 @@ def find_culprit(
     if name is None and by_manifest and in_manifest:
         name = cached["name"].decode() if cached and cached["name"] else _owner(place, crate)
     elif name is None and passage.scope in _COMPILED and passage.decisive:
-        # A paste that ends before cargo's verdict leaves no doubt if it names one package.
-        started = set(_STARTED.findall(text))
-        name = started.pop().decode() if len(started) == 1 else None
+        name = _only_candidate(text, local=bool(_IN_WORKSPACE.match(place)))
     if name is None:
         return Culprit(None, None, is_dependency=cached is not None)
     if cached and cached["name"] == name.encode():
@@ -78,6 +76,12 @@ def find_culprit(
         # Cargo suggests an update only for what is not the workspace's own.
         local = name == crate or not (cached or b"cargo update" in passage.text)
     return Culprit(name, version, is_dependency=not local)
+
+
+def _only_candidate(text: bytes, *, local: bool) -> str | None:
+    """A log that ends before cargo's verdict may still leave no doubt about the package."""
+    started = {name for name, source in _STARTED.findall(text) if source or not local}
+    return started.pop().decode() if len(started) == 1 else None
 
 
 def _given_up_on(passage: Passage) -> str | None:

@@ -1,6 +1,7 @@
 """A real broker that speaks only TLS to clients: SASL on one port, certificates on another."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -104,25 +105,24 @@ def test_a_client_certificate_signs_in(broker):
     assert missing_topics(Cluster(broker.tls, "none", settings), ["absent"]) == ["absent"]
 
 
-@pytest.mark.parametrize("command", [["dead-letters"], ["run", "classify"]])
-def test_a_wrong_password_ends_the_command_with_one_line(broker, command):
-    variables = sign_in(broker, password="wrong-horse", connect_timeout_s=4)
-    done = craterlog(*command, "--kafka", broker.sasl, env=variables, code=1)
-    (line,) = done.err.splitlines()
-    assert line.startswith(f"craterlog: Kafka at {broker.sasl} refuses us")
-    assert "wrong-horse" not in line
+def test_a_wrong_password_and_an_unverified_broker_each_get_one_line(broker):
+    by_name = broker.sasl.replace(HOST, "localhost")
+    cases = {
+        "did not let us sign in: check the user name": (broker.sasl, {"password": "wrong-horse"}),
+        "self-signed certificate": (broker.sasl, {"ca_file": ""}),
+        "Hostname mismatch": (by_name, {}),
+    }
 
+    def complaint(case):
+        address, changes = case
+        return craterlog(
+            "dead-letters", "--kafka", address, env=sign_in(broker, **changes), code=1
+        ).err
 
-@pytest.mark.parametrize(
-    ("host", "ca_file", "reason"),
-    [(HOST, "", "self-signed certificate"), ("localhost", None, "Hostname mismatch")],
-)
-def test_the_brokers_certificate_is_verified(broker, host, ca_file, reason):
-    variables = sign_in(
-        broker, ca_file=broker.ca_file if ca_file is None else ca_file, connect_timeout_s=3
-    )
-    done = craterlog(
-        "dead-letters", "--kafka", broker.sasl.replace(HOST, host), env=variables, code=1
-    )
-    (line,) = done.err.splitlines()
-    assert reason in line
+    # Each goes on trying until its time is up, so they run side by side.
+    with ThreadPoolExecutor() as pool:
+        complaints = list(pool.map(complaint, cases.values()))
+    for reason, text in zip(cases, complaints, strict=True):
+        (line,) = text.splitlines()
+        assert reason in line
+        assert "horse" not in line

@@ -17,16 +17,12 @@ from craterlog_core.settings import load
 
 _PREFIX = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(\.[\w-]{1,63})*\.?)(:(?P<port>\d{1,5}))?")
-_REFUSALS = (
-    errors.SaslAuthenticationFailedError,
-    errors.UnsupportedSaslMechanismError,
-    errors.AuthorizationError,
-    errors.InvalidSessionTimeoutError,
-)
+_REFUSALS = (errors.AuthorizationError, errors.InvalidSessionTimeoutError)
+_FAILED_SIGN_INS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 
 
 class RefusedError(UnavailableError):
-    """Kafka rejects our credentials, rights or settings, until someone changes them."""
+    """Kafka rejects our rights or settings, until someone changes them."""
 
 
 class Topics(NamedTuple):
@@ -113,11 +109,19 @@ class Cluster:
                     abandoned.close()
                 if not isinstance(error, errors.KafkaTimeoutError):
                     raise
-                cause = _connection_failures.first_since(started_at)
-                if isinstance(cause, _REFUSALS):
-                    raise cause from None
-                reason = re.sub(r"^\w+Error: ", "", str(cause or "no answer"))
-                raise UnavailableError(f"{self} cannot be reached: {reason}") from error
+                problem = self._explain(_connection_failures.first_since(started_at))
+                raise UnavailableError(f"{self} {problem}") from error
+
+    def _explain(self, cause: Exception | None) -> str:
+        reason = re.sub(r"^\w+Error: ", "", str(cause or "no answer"))
+        # A broker hangs up right after refusing a password, and the client often sees only that.
+        # So does one that is restarting, which is why neither is a RefusedError.
+        hung_up = reason == "socket disconnected"
+        if self.settings.username and (hung_up or isinstance(cause, _FAILED_SIGN_INS)):
+            return "did not let us sign in: check the user name, password and SASL mechanism"
+        if hung_up:
+            return "hung up: check whether it wants TLS or SASL"
+        return f"cannot be reached: {reason}"
 
 
 class _ConnectionFailures(logging.Handler):

@@ -81,7 +81,7 @@ def main():
             print("Times are the median / 99th percentile, in ms.\n")
             print_row("request", "count", "straight", "relayed", "added", "peak memory, MB")
             print_row(*["---"] * 6)
-            measure_delay("16 KB log", padded_log("pebble", 16_000), results, 0.02, server, relay)
+            measure_delay("16 KB log", padded_log("pebble", 16_000), results, 0.03, server, relay)
             measure_delay("7 MB", largest_log(), 10, 0.5, server, relay)
             measure_largest_at_once(server, relay)
             print(f"\nDropped: {relay.metric('results_dropped_total'):.0f}")

@@ -64,7 +64,7 @@ def relay(
     """Stand between a crater agent and its server, and copy each result into the pipeline."""
     from craterlog.cli.ship import open_sink
     from craterlog_agent.relay.server import open_listener
-    from craterlog_agent.relay.service import run_relay
+    from craterlog_agent.relay.service import run_relay, tune_process
     from craterlog_agent.relay.spool import Spool
     from craterlog_agent.relay.upstream import Upstream
     from craterlog_core.health import Pulse, serve_health
@@ -74,7 +74,12 @@ def relay(
     server = Upstream(upstream)
     address = parse_listen("--listen", listen)
     health = parse_listen("--metrics-listen", metrics_listen) if metrics_listen else None
+    if rules and not kafka:
+        from craterlog_classify.rules import load_rules
+
+        load_rules(rules)  # A mistake in them is a wrong call, not an outage to wait out.
     configure_logging()
+    tune_process()
     pulse = Pulse("relay")
     spool = Spool(spool_folder, int(spool_limit_mib * 1024**2))
     with stop_on_signals() as stop, serve_health(health, [pulse]) if health else nullcontext():

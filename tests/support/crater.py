@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import ssl
 import threading
 import time
 from collections import deque, namedtuple
@@ -93,6 +94,12 @@ class LoopbackServer:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
         return self
+
+    def use_tls(self, certificate, key):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
 
     def __exit__(self, *_):
         self._server.shutdown()

@@ -17,6 +17,10 @@ class Budget:
             self._free_bytes -= size_bytes
             return True
 
+    def overdraw(self, size_bytes: int) -> None:
+        """Takes bytes that are in use already, whether or not they are free."""
+        self.give_back(-size_bytes)
+
     def give_back(self, size_bytes: int) -> None:
         with self._changed:
             self._free_bytes += size_bytes

@@ -214,3 +214,11 @@ def test_explain_triage_and_ship_take_a_reports_url(site, tmp_path):
         1,
     )
     assert "5 builds" in craterlog("ship", site.base, "--store", tmp_path / "other.db").err
+
+
+@pytest.mark.parametrize(
+    "url", ["http://", "http://[::1", "http://127.0.0.1:port/", "http://127.0.0.1/\udcff"]
+)
+def test_a_mistyped_url_is_refused_before_any_request(read, url, monkeypatch):
+    monkeypatch.setattr("craterlog_agent.finished.urls.download", None)
+    assert read(url) == ([], [f"{url}: not a valid URL"])

@@ -15,7 +15,14 @@ from scripts.servers.kafka import KafkaBroker
 from scripts.servers.process import free_port
 from tests.support.agent import RelayProcess, example_in, largest_log
 from tests.support.cli import COMMAND, craterlog, craterlog_json, environment, wait_until
-from tests.support.crater import TOKEN, Agent, CraterServer, WorkerEndedError, answer
+from tests.support.crater import (
+    DROP_CONNECTION,
+    TOKEN,
+    Agent,
+    CraterServer,
+    WorkerEndedError,
+    answer,
+)
 from tests.support.logs import DISK_FULL, FINISHED, crater_log
 from tests.support.pipeline import SERVICES, Pipeline
 from tests.support.servers import skip_if_unavailable
@@ -122,7 +129,8 @@ def test_results_reach_opensearch_through_every_mishap(
 @needs_linux
 def test_eight_of_the_largest_results_at_once_fit_in_150_mb(server, tmp_path):
     all_here = threading.Barrier(8)
-    server.script.extend([lambda: all_here.wait(120) and None] * 8)
+    for reply in (DROP_CONNECTION, DROP_CONNECTION, answer(200, status="success", result=True)):
+        server.script.extend([lambda reply=reply: (all_here.wait(120), reply)[1]] * 8)
     log = largest_log()
     with (
         RelayProcess(tmp_path, server.url, "--kafka", f"127.0.0.1:{free_port()}") as relay,

@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import shutil
 import socket
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -10,6 +12,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
+from craterlog_agent.relay import recorder, service
 from craterlog_agent.relay import server as relay_server
 from craterlog_agent.relay.messages import MAX_BODY_BYTES
 from craterlog_agent.relay.spool import Spool
@@ -157,6 +160,20 @@ def test_a_server_that_is_down_gives_503_even_for_a_large_body(sink, tmp_path):
     assert sink.logs() == []
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_the_servers_certificate_is_checked(sink, tmp_path, monkeypatch):
+    command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=crater"]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key", "-out", "certificate"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    with CraterServer() as server:
+        server.use_tls(tmp_path / "certificate", tmp_path / "key")
+        for status in (503, 200):
+            with relay_thread(server.url, tmp_path, sink) as url:
+                assert Agent(url).http.post(RECORD, content=RESULT).status_code == status
+            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "certificate"))
+    assert len(server.seen) == 1
+
+
 def test_a_server_that_hangs_gives_503(server, sink, tmp_path):
     release = threading.Event()
     server.script.append(lambda: release.wait(60) and DROP_CONNECTION)
@@ -205,7 +222,7 @@ def test_a_body_past_the_limit_is_forwarded_without_a_copy(server, sink, http, c
 def test_a_body_that_finds_no_memory_is_forwarded_without_a_copy(
     server, sink, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(relay_server, "MAX_BUFFERED_BYTES", 10)
+    monkeypatch.setattr(service, "MAX_BUFFERED_BYTES", 10)
     monkeypatch.setattr(relay_server, "_WAIT_FOR_MEMORY_S", 0)
     drops = Drops()
     with relay_thread(server.url, tmp_path, sink) as url:
@@ -220,8 +237,13 @@ def test_a_chunked_compressed_result_is_forwarded_as_it_is_and_copied(server, si
     assert wait_until(sink.logs)[0].data == b"a log\n"
 
 
-def test_a_disk_that_hangs_does_not_hold_up_the_agent(server, sink, tmp_path):
-    release = threading.Event()
+def test_a_disk_that_hangs_neither_stops_the_agent_nor_fills_memory(
+    server, sink, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(recorder, "WAIT_FOR_DISK_S", 0.01)
+    monkeypatch.setattr(relay_server, "_WAIT_FOR_MEMORY_S", 0.01)
+    monkeypatch.setattr(service, "MAX_BUFFERED_BYTES", 250_000)
+    drops, release = Drops(), threading.Event()
 
     class HangingSpool(Spool):
         def put(self, result):
@@ -230,10 +252,11 @@ def test_a_disk_that_hangs_does_not_hold_up_the_agent(server, sink, tmp_path):
 
     with relay_thread(server.url, tmp_path, sink, spool=HangingSpool(tmp_path, 2**20)) as url:
         agent = Agent(url)
-        agent.record("pebble", b"a log\n")
+        for _ in range(5):
+            agent.record("pebble", bytes(75_000))
         assert (agent.retries, sink.logs()) == (0, [])
         release.set()
-    assert len(sink.logs()) == 1
+    assert (len(sink.logs()), drops.counted()) == (2, {"not-buffered": 3})
 
 
 def test_stopping_answers_every_connection_that_was_made(server, sink, tmp_path):

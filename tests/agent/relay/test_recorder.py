@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from craterlog_agent.budget import Budget
 from craterlog_agent.relay.calls import Call
 from craterlog_agent.relay.messages import Reply, Request
 from craterlog_agent.relay.recorder import Recorder
@@ -30,7 +31,7 @@ class Session:
 
     def __init__(self, folder):
         self._spool = Spool(folder, 2**30)
-        self._recorder = Recorder(self._spool, "agent-7")
+        self._recorder = Recorder(self._spool, "agent-7", Budget(2**30))
 
     def call(self, seconds, name, body, reply):
         request = Request(b"POST", f"/agent-api/{name}".encode(), [], json.dumps(body).encode())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import httpx
 from msgspec.structs import replace
@@ -48,6 +49,7 @@ def read_url(url: str, reading: Reading) -> Iterator[RawLog]:
     url = url.replace("#", "%23") if url.endswith("/log.txt") else url.partition("#")[0]
     with new_client() as client:
         try:
+            _check(url)
             if address := parse_log_url(url):
                 yield _read_report_log(client, url, address, reading)
             elif site := _report_at(client, url):
@@ -59,6 +61,13 @@ def read_url(url: str, reading: Reading) -> Iterator[RawLog]:
                     yield RawLog(log.data, replace(log.origin, log_url=link))
         except DamagedError as error:
             reading.on_problem(InputError(public(url), str(error)))
+
+
+def _check(url: str) -> None:
+    with suppress(ValueError, httpx.InvalidURL):
+        if urlsplit(url).hostname and httpx.URL(url).host:
+            return
+    raise DamagedError("not a valid URL")
 
 
 def _report_at(client: httpx.Client, url: str) -> ReportSite | None:

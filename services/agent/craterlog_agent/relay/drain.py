@@ -1,6 +1,7 @@
 """Moves the spool's results into the pipeline, oldest first."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -14,6 +15,8 @@ from craterlog_core.errors import CraterlogError
 
 _BATCH_RESULTS = 200
 _BATCH_BYTES = 2 * 1024 * 1024
+# A result that has just come still has its agent waiting, and threads share one interpreter.
+_REPLY_FIRST_S = 0.1
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 10.0
 
@@ -59,7 +62,9 @@ class Drain:
     def deliver_batch(self, wait_s: float = 0) -> None:
         if self._sink is None:
             self._sink = self._open_sink()
-        entries = self._spool.oldest(1 if self._suspects else _BATCH_RESULTS, wait_s)
+        if not len(self._spool) and self._spool.oldest(1, wait_s):
+            time.sleep(_REPLY_FIRST_S)
+        entries = self._spool.oldest(1 if self._suspects else _BATCH_RESULTS)
         try:
             sent = self._send(self._sink, entries)
         except (CraterlogError, OSError):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 # Crater's largest log, 5 MiB and a trailer, is about 7 MB in base64.
 MAX_BODY_BYTES = 16 * 1024 * 1024
-MAX_BUFFERED_BYTES = 64 * 1024 * 1024
 PIECE_BYTES = 64 * 1024
 
 Headers = list[tuple[bytes, bytes]]

@@ -11,7 +11,6 @@ from craterlog_agent.crater_json import CrateJson, ExperimentJson, Name, Toolcha
 from craterlog_agent.relay import metrics
 from craterlog_agent.relay.calls import Call
 from craterlog_agent.relay.experiments import Experiments
-from craterlog_agent.relay.messages import MAX_BUFFERED_BYTES
 from craterlog_agent.relay.spool import Spool
 from craterlog_agent.relay.timing import Stopwatch
 from craterlog_core.records import Origin, RawLog
@@ -49,27 +48,28 @@ class _Progress(msgspec.Struct, rename="kebab"):
 class Recorder:
     """Does its work on one thread of its own, so that a disk that hangs cannot hold up an agent."""
 
-    def __init__(self, spool: Spool, host: str) -> None:
+    def __init__(self, spool: Spool, host: str, memory: Budget) -> None:
         self._spool = spool
         self._host = host
         self._experiments = Experiments(spool.folder)
         self._stopwatch = Stopwatch()
-        self._queue_room = Budget(MAX_BUFFERED_BYTES)
+        self._memory = memory
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="recorder")
 
     def observe(self, call: Call) -> None:
         """Returns when what the call told is on disk, or after WAIT_FOR_DISK_S. Never raises."""
         if call.name not in ("next-experiment", "next-crate", "record-progress"):
             return
-        size_bytes = len(call.request.body) + _CALL_OVERHEAD_BYTES
-        if call.request.rest is not None or not self._queue_room.take(size_bytes):
+        if call.request.rest is not None:
             if call.settles_a_result:
                 metrics.report_drop("not-buffered")
             return
         work = self._thread.submit(self._understand, call)
-        work.add_done_callback(lambda _: self._queue_room.give_back(size_bytes))
-        if call.name != "next-crate":
-            wait([work], WAIT_FOR_DISK_S)
+        if wait([work], 0 if call.name == "next-crate" else WAIT_FOR_DISK_S).not_done:
+            # The body outlives its request, so it must go on counting against the limit.
+            size_bytes = len(call.request.body) + _CALL_OVERHEAD_BYTES
+            self._memory.overdraw(size_bytes)
+            work.add_done_callback(lambda _: self._memory.give_back(size_bytes))
 
     def close(self) -> None:
         self._thread.shutdown()

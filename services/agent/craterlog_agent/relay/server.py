@@ -22,7 +22,6 @@ from craterlog_agent.budget import Budget
 from craterlog_agent.relay import metrics
 from craterlog_agent.relay.messages import (
     MAX_BODY_BYTES,
-    MAX_BUFFERED_BYTES,
     PIECE_BYTES,
     Reply,
     Request,
@@ -54,10 +53,13 @@ def open_listener(host: str, port: int) -> socket.socket:
 
 
 def serve(
-    listener: socket.socket, handle: Callable[[Request], Reply], stop: threading.Event, pulse: Pulse
+    listener: socket.socket,
+    handle: Callable[[Request], Reply],
+    memory: Budget,
+    stop: threading.Event,
+    pulse: Pulse,
 ) -> None:
     """Once `stop` is set, closes the listener and returns when every connection is answered."""
-    memory = Budget(MAX_BUFFERED_BYTES)
     listener.setblocking(False)
     with ThreadPoolExecutor(MAX_CONNECTIONS) as threads, selectors.DefaultSelector() as selector:
         selector.register(listener, selectors.EVENT_READ)

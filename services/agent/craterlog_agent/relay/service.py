@@ -1,11 +1,15 @@
 """The relay, put together."""
 
+import ctypes
+import platform
 import socket
+import sys
 import threading
 from collections.abc import Callable
 
 import structlog
 
+from craterlog_agent.budget import Budget
 from craterlog_agent.relay import metrics
 from craterlog_agent.relay.calls import Call
 from craterlog_agent.relay.drain import Drain
@@ -18,10 +22,21 @@ from craterlog_agent.relay.upstream import Upstream
 from craterlog_agent.sinks import ChunkSink
 from craterlog_core.health import Pulse
 
+MAX_BUFFERED_BYTES = 60 * 1024 * 1024
 # The port is closed by then, so a longer wait for the pipeline would keep the agent waiting.
 LAST_DELIVERY_S = 5.0
+_M_MMAP_THRESHOLD = -3
 
 log = structlog.get_logger()
+
+
+def tune_process() -> None:
+    """Settings for a process that does nothing but relay."""
+    # By default a reply can wait 5 ms, at each step, for a thread that is busy delivering.
+    sys.setswitchinterval(0.0005)
+    if platform.libc_ver()[0] == "glibc":
+        # Unless this is fixed, malloc keeps the space of the largest logs, once for each thread.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
 
 
 def run_relay(
@@ -35,7 +50,8 @@ def run_relay(
     pulse: Pulse,
 ) -> None:
     """Relays until `stop` is set, then answers the requests in hand and delivers what it can."""
-    recorder = Recorder(spool, host)
+    memory = Budget(MAX_BUFFERED_BYTES)
+    recorder = Recorder(spool, host, memory)
 
     def relay(request: Request) -> Reply:
         arrived = this_moment()
@@ -58,7 +74,7 @@ def run_relay(
     address, port = listener.getsockname()[:2]
     log.info("relaying", address=address, port=port, upstream=str(upstream.url), waiting=len(spool))
     try:
-        serve(listener, relay, stop, pulse)
+        serve(listener, relay, memory, stop, pulse)
     finally:
         recorder.close()
         nothing_more_comes.set()

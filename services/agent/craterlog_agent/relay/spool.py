@@ -174,8 +174,10 @@ def _in_blocks(size_bytes: int) -> int:
 
 
 def _encode(result: RawLog) -> bytes:
-    content = b"\n".join([msgspec.json.encode(result.origin), result.data])
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content)
+    origin = msgspec.json.encode(result.origin) + b"\n"
+    compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+    frame = compressor.compressobj(size=len(origin) + len(result.data))
+    return frame.compress(origin) + frame.compress(result.data) + frame.flush()
 
 
 def _decode(frame: bytes) -> RawLog:

@@ -21,7 +21,7 @@ class Upstream:
         self._timeout = httpx.Timeout(timeout_s).as_dict()
         # A bare transport adds no headers, keeps no cookies and obeys no proxy variables.
         self._transport = httpx.HTTPTransport(
-            verify=ssl.create_default_context() if self.url.scheme == "https" else False,
+            verify=ssl.create_default_context(),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
 

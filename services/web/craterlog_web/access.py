@@ -2,7 +2,7 @@
 
 import hmac
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from ipaddress import ip_address
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -39,13 +39,10 @@ def is_loopback(host: str) -> bool:
 class Gate:
     """ASGI middleware that lets through only what `access` allows."""
 
-    def __init__(
-        self, app: ASGIApp, access: Access, clock: Callable[[], float] = time.time
-    ) -> None:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._hosts = access.hosts
         self._token = (access.token or "").encode()
-        self._clock = clock
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = await self._refusal(Request(scope, receive))
@@ -100,7 +97,7 @@ class Gate:
         cookie = request.cookies.get(COOKIE, "")
         expires = cookie.partition(".")[0]
         genuine = hmac.compare_digest(cookie.encode(), self._session(expires).encode())
-        return genuine and int(expires) > self._clock()
+        return genuine and int(expires) > time.time()
 
     def _sign_in(self, request: Request) -> Response:
         # The form posts to the page that was asked for. One slash keeps the way back on this host.
@@ -109,7 +106,7 @@ class Gate:
         response = RedirectResponse(f"{path}?{query}" if query else path, 303)
         response.set_cookie(
             COOKIE,
-            self._session(str(int(self._clock()) + SESSION_S)),
+            self._session(str(int(time.time()) + SESSION_S)),
             max_age=SESSION_S,
             httponly=True,
             secure=request.headers.get("origin", "").startswith("https://"),

@@ -20,7 +20,7 @@ _MIN_FOLDED_LINES = 4
 _MAX_OPEN_LINES = 500
 _LINES_BEFORE, _LINES_AFTER, _LINES_AT_ENDS = 30, 80, 30
 
-Kind = Literal["output", "error", "warning", "progress", "passed", "crater", "command"]
+Kind = Literal["output", "error", "warning", "progress", "passed", "backtrace", "crater", "command"]
 
 _FRAME = re.compile(r"\[INFO\] (\[std(?:out|err)\](?: |$))?")
 _KINDS = re.compile(
@@ -29,6 +29,7 @@ _KINDS = re.compile(
     r"|(?P<progress> {1,12}(?:Adding|Blocking|Checking|Compiling|Documenting|Downloaded"
     r"|Downloading|Executable|Fresh|Locking|Updating) )"
     r"|(?P<passed>test .{0,300} \.\.\. (?:ok|ignored)$)"
+    r"|(?P<backtrace> {2,6}\d{1,3}: {1,8}\S| {8,40}at \S+:\d+:\d+$)"
     r"|(?P<command>[0-9a-f]{64}$)"
 )
 _DIAGNOSTIC_BODY = re.compile(r"$|[ \d]|\.\.\.|(?:note|help): ")
@@ -36,6 +37,7 @@ _ROUTINE: dict[Kind, str] = {
     "progress": "cargo's progress",
     "warning": "warnings",
     "passed": "passing tests",
+    "backtrace": "backtrace",
     "crater": "crater's steps",
     "command": "crater's steps",
 }

@@ -1,9 +1,9 @@
 """What every view draws on: the store, and what has been counted from it."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,10 +12,8 @@ from craterlog_store.interface import Store
 from craterlog_triage.markdown import LogLinks
 from craterlog_triage.model import Group, Report
 from craterlog_triage.report import apply_marks
-from craterlog_triage.summaries import kept_summary, report_and_keep
+from craterlog_triage.summaries import NAMES_IN_SUMMARY, kept_summary, report_and_keep
 from craterlog_web.memo import Counted, Memo, StillCountingError
-
-T = TypeVar("T")
 
 # What a page spends waiting for a count, out of the second that it has.
 PATIENCE_S = 0.5
@@ -35,17 +33,9 @@ class Site:
         self.clock = clock
         # A full report holds the name of every failing crate, so only a few are kept.
         self._reports: Memo[Report] = Memo(size=4, workers=2, patience_s=patience_s)
-        self._counts: Memo[Any] = Memo(size=256, workers=3, patience_s=patience_s)
-
-    def counted(
-        self, key: Hashable, count: Callable[[], T], *, ages: bool = False
-    ) -> Counted[T] | None:
-        """A small result of a query that may be slow. None until it has first been counted.
-
-        One that `ages` depends on the time as well as on the builds.
-        """
-        minute = f" {self.clock():%F %R}" if ages else ""
-        return self._counts.get(key, self.store.revision() + minute, count)
+        # Apart, so that a few slow searches cannot keep the fleet from being counted.
+        self.searches: Memo[Any] = Memo(size=256, workers=3, patience_s=patience_s)
+        self.fleets: Memo[Any] = Memo(size=4, workers=4, patience_s=patience_s)
 
     def report(
         self, names: Sequence[str | None], suffices: Callable[[Report], bool]
@@ -71,3 +61,9 @@ class Site:
         report = replace(report, groups=copies)
         apply_marks(self.store, report)
         return report
+
+
+def abridged(group: Group) -> Group:
+    """A copy that names only the first crates and culprits, as in a summary."""
+    most = NAMES_IN_SUMMARY
+    return replace(group, crates=group.crates[:most], culprits=group.culprits[:most])

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from craterlog_core.errors import UsageError
 from craterlog_core.vocabulary import COMPILER_CRASHES
@@ -14,7 +14,7 @@ from craterlog_triage.experiments import Experiment, find_runs, list_experiments
 from craterlog_triage.model import NEW_FAILURES, SECTIONS, Group, Report
 from craterlog_triage.summaries import summarise
 from craterlog_web.parameters import NoParameters, PageNumber, Reruns, page_of, run_names
-from craterlog_web.site import Site
+from craterlog_web.site import Site, abridged
 
 GROUPS_PER_PAGE = 100
 _URGENT_GROUPS, _OTHER_GROUPS = 20, 5
@@ -94,13 +94,15 @@ def one_experiment(site: Site, asked: ExperimentParameters) -> ExperimentView:
     run = find_runs(site.store, names)[0]
     # A summary has the first page of every section.
     report, current = site.report(names, lambda _: asked.page == 1)
+    summary = summarise(report)
     if asked.section:
         groups = report.groups_in(asked.section)[page_of(asked.page, GROUPS_PER_PAGE)]
+        shown = site.with_groups(summary, list(map(abridged, groups)))
     else:
-        groups = [group for part in report.sections for group in _leading(report, part.name)]
-    shown = summarise(replace(report, groups=groups))
+        shown = site.with_groups(summary, summary.groups)
+        shown.groups = [group for part in shown.sections for group in _leading(shown, part.name)]
     return ExperimentView(
-        report=site.with_groups(shown, shown.groups),
+        report=shown,
         current=current,
         causes=_causes(site.store, run),
         possible_reruns=[
@@ -115,8 +117,10 @@ def one_experiment(site: Site, asked: ExperimentParameters) -> ExperimentView:
 
 
 def _leading(report: Report, section: str) -> list[Group]:
-    groups = report.groups_in(section)
-    return groups[: _URGENT_GROUPS if groups[0].verdict in NEW_FAILURES else _OTHER_GROUPS]
+    """A group that someone has dealt with gives way to those that still wait."""
+    groups = sorted(report.groups_in(section), key=lambda g: (not g.back, g.mark is not None))
+    is_urgent = any(group.verdict in NEW_FAILURES for group in groups)
+    return groups[: _URGENT_GROUPS if is_urgent else _OTHER_GROUPS]
 
 
 def _may_be_rerun(other: Experiment, run: Experiment) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -20,6 +21,8 @@ _SLICES: dict[Window, tuple[timedelta, int]] = {
     "day": (timedelta(hours=1), 24),
     "week": (timedelta(hours=8), 21),
 }
+# An older count could show a dead host as busy, so the reader waits for a new one.
+_MAX_AGE = timedelta(minutes=10)
 _INSTANT = timedelta(milliseconds=1)
 _ON_A_HOST = Exists("host")
 
@@ -56,14 +59,15 @@ class FleetView(Struct, frozen=True, kw_only=True):
 
 def fleet(site: Site, asked: FleetParameters) -> FleetView:
     """Builds and infrastructure failures by host."""
-
-    def count() -> FleetView:
-        return _count(site.store, asked.window, site.clock())
-
-    counted = site.counted(("fleet", asked.window), count, ages=True)
-    if counted is None:
+    now = site.clock()
+    revision = f"{site.store.revision()} {now:%F %R}"  # the window moves even when no build comes
+    counted = site.fleets.get(
+        asked.window, revision, partial(_count, site.store, asked.window, now)
+    )
+    if counted is None or now - counted.value.counted_at > _MAX_AGE:
         raise StillCountingError
-    return counted.value
+    view: FleetView = counted.value
+    return view
 
 
 def _count(store: Store, window: Window, now: datetime) -> FleetView:

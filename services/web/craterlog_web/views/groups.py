@@ -12,10 +12,9 @@ from craterlog_triage.experiments import Experiment, find_runs, in_experiments, 
 from craterlog_triage.issue import issue_for
 from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Group, Mark, Verdict
-from craterlog_triage.summaries import summarise
 from craterlog_web.parameters import PageNumber, Reruns, page_of, run_names
 from craterlog_web.roster import Member, Roster, lists
-from craterlog_web.site import Site
+from craterlog_web.site import Site, abridged
 
 CRATES_PER_PAGE = 50
 
@@ -80,7 +79,7 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     if groups:
         members = roster.members(groups[chosen], places)
         issue = IssueText(*issue_for(store, roster.report, groups[chosen], site.links))
-        group = summarise(roster.report).groups[chosen]
+        group = abridged(groups[chosen])
         example = store.get(group.example.build_id) or example
 
     buckets = store.count_by(where(fingerprint=fingerprint), ["experiment"])

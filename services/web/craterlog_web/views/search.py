@@ -60,7 +60,8 @@ def search(site: Site, asked: SearchParameters) -> SearchView:
     store, query = site.store, parse(asked.q)
     builds = store.search(query, HITS_PER_PAGE + 1, page_of(asked.page, HITS_PER_PAGE).start)
     hits = [Hit(b, snippets(store.log(b.id) or b"", query)) for b in builds[:HITS_PER_PAGE]]
-    totals, current = site.counted(query, partial(_totals, store, query)) or (None, True)
+    counted = site.searches.get(query, store.revision(), partial(_totals, store, query))
+    totals, current = counted or (None, True)
     return SearchView(
         query=asked.q,
         hits=hits,

@@ -1,0 +1,23 @@
+from urllib.parse import parse_qs, urlsplit
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from craterlog_store.conditions import Phrase, all_of, any_of, where
+from craterlog_store.query import parse
+from craterlog_web import urls
+
+
+def query_of(url):
+    return parse(parse_qs(urlsplit(url).query)["q"][0])
+
+
+@given(st.none() | st.text() | st.text('a"\\*() -:OR\n'))
+def test_a_link_searches_for_exactly_the_value(value):
+    assert query_of(urls.search(host=value)) == where(host=value)
+
+
+def test_a_facet_narrows_all_of_the_alternatives():
+    assert query_of(urls.narrowed("a OR b", "side", "end")) == all_of(
+        any_of(Phrase("a"), Phrase("b")), where(side="end")
+    )

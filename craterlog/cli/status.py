@@ -1,0 +1,61 @@
+"""`craterlog status`"""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from craterlog.cli.options import (
+    DEFAULT_PREFIX,
+    DEFAULT_STORE,
+    AsJson,
+    Kafka,
+    Prefix,
+    StoreLocation,
+    new_app,
+)
+from craterlog.cli.output import console, print_json, text
+
+if TYPE_CHECKING:
+    from craterlog.checks import Check
+
+app = new_app()
+
+_STYLES = {"ok": "green", "warning": "bold yellow", "failing": "bold red", "skipped": "dim"}
+
+
+@app.command()
+def status(
+    kafka: Kafka = None,
+    store: StoreLocation = DEFAULT_STORE,
+    prefix: Prefix = DEFAULT_PREFIX,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether Kafka, the services, the store and the alerts are well, and what to do if not.
+
+    Exits 1 if any check is failing. Warnings exit 0.
+    """
+    from craterlog.checks import check_kafka, check_store
+    from craterlog_core.records import now
+
+    checks = [*check_kafka(kafka, prefix, now()), *check_store(store, prefix, now())]
+    if as_json:
+        for check in checks:
+            print_json(check)
+    else:
+        _print_table(checks)
+    if any(check.state == "failing" for check in checks):
+        raise typer.Exit(1)
+
+
+def _print_table(checks: "list[Check]") -> None:
+    from rich.table import Table
+
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for check in checks:
+        table.add_row(text(check.state, _STYLES[check.state]), check.check, text(check.summary))
+        if check.advice:
+            table.add_row("", "", text(check.advice, "cyan"))
+    console().print(table)

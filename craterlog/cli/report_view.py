@@ -35,7 +35,9 @@ def print_report(
 def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
     width = len(f"{report.crates:,}") + 2
     facts = [f"{report.start or '?'} → {report.end or '?'}", report.mode]
-    yield text(wording.run_name(report), "bold") + text("  " + " · ".join(filter(None, facts)))
+    yield Text("  ").join(
+        [text(wording.run_name(report), "bold"), text(" · ".join(filter(None, facts)))]
+    )
     if report.coverage.partial:
         yield text(f"This is only part of a run: {report.coverage.partial}.", "yellow")
 
@@ -52,7 +54,7 @@ def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
 
 def heading(title: str, remark: str = "", style: str = "") -> Iterator[RenderableType]:
     yield ""
-    label = text(title, f"bold {style}") + text(f"  {remark}" if remark else "", "dim")
+    label = Text.assemble((title, f"bold {style}"), (f"  {remark}" if remark else "", "dim"))
     yield Rule(label, align="left", style="dim")
 
 

@@ -52,6 +52,8 @@ def test_another_version_of_a_dependency_is_a_difference():
 def test_the_way_a_log_was_saved_is_no_difference():
     log = crater_log(output=COMPILE_ERROR)
     assert shown(log, log.decode().replace("\n", "\r\n").encode("utf-16")) == []
+    assert shown(log, crater_log(output=COMPILE_ERROR, side="end").replace(b"\n", b"  \n")) == []
+    assert shown(log, log.replace(b"[INFO] [stdout] ", "[INFO]\xa0[stdout]\xa0".encode())) == []
     assert shown(b"", b"\xff") == [("\ufffd", True)]
 
 

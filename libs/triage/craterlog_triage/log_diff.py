@@ -31,7 +31,9 @@ class DiffLine(NamedTuple):
 
 def plain_lines(log: bytes) -> list[str]:
     """The lines of a log without crater's `[INFO] [stdout]` frame. Line N is at N - 1."""
-    return _FRAME.sub("", canonical(readable(log)).decode(errors="replace")).split("\n")
+    # A browser leaves no-break spaces in what is copied from it.
+    text = canonical(readable(log).replace("\xa0".encode(), b" ")).decode(errors="replace")
+    return [line.rstrip() for line in _FRAME.sub("", text).split("\n")]
 
 
 def diff_logs(start_log: bytes, end_log: bytes) -> list[DiffLine]:

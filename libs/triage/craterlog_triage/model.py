@@ -27,7 +27,7 @@ SECTIONS = {
 MarkState = Literal["filed", "expected", "flaky", "fixed"]
 DisagreementKind = Literal["false-regression", "hidden-failure"]
 DISAGREEMENTS: dict[DisagreementKind, str] = {
-    "false-regression": "Regressed to crater, but not to blame on the toolchain",
+    "false-regression": "Regressed to crater, but spurious as far as the logs show",
     "hidden-failure": "New failures that crater does not call regressions",
 }
 

@@ -22,7 +22,11 @@ def lines_of(page):
 
 def test_what_comes_before_the_error_is_folded_and_the_error_is_not():
     page = lay_out(crater_log(output=WARNING * 2 + COMPILE_ERROR), [19])
-    assert outline(page) == [(1, 16, "crater's steps, warnings, cargo's progress"), (17, 28, None)]
+    assert outline(page) == [
+        (1, 16, "crater's steps, warnings, cargo's progress"),
+        (17, 25, None),
+        (26, 28, "crater's steps"),
+    ]
     assert [line for line in lines_of(page) if line.highlighted] == [
         Line(19, "error[E0308]: mismatched types", "error", highlighted=True)
     ]

@@ -15,7 +15,7 @@ from craterlog_triage.wording import count
 # Crater cuts a log at 10,000 lines, so one page holds any log that it wrote.
 LINES_PER_PAGE = 12_000
 MAX_LINE_CHARS = 4000
-_MIN_FOLDED_LINES = 4
+_MIN_FOLDED_LINES = 3
 # A browser lays out only what is unfolded. Past this, whatever is far from the evidence folds too.
 _MAX_OPEN_LINES = 500
 _LINES_BEFORE, _LINES_AFTER, _LINES_AT_ENDS = 30, 80, 30

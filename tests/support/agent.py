@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import pytest
 from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -178,3 +179,8 @@ def padded_log(crate, size_bytes):
 def largest_log(crate="boulder"):
     """Crater's limit of 5 MiB, which is 7 MB in a request."""
     return padded_log(crate, 5 * 1024 * 1024)
+
+
+def fill_up(disk):
+    with pytest.raises(OSError, match="No space left"):
+        (disk / "ballast").write_bytes(bytes(2**20))

@@ -17,6 +17,7 @@ from craterlog_agent.neighbours import with_neighbours
 from craterlog_agent.streams import read_blocks
 from craterlog_core.errors import InputError
 from craterlog_core.records import RawLog
+from craterlog_logtext.decode import readable
 
 STANDARD_INPUT = "-"
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -82,7 +83,7 @@ def _files_under(folder: Path, reports: list[Path], reading: Reading) -> Iterato
         reading.on_problem(InputError(source_name(Path(error.filename)), reason_for(error)))
 
     for parent, folders, names in os.walk(folder, onerror=report):
-        if "config.json" in names and ("results.json" in names or "logs-archives" in folders):
+        if "config.json" in names and _is_report(Path(parent)):
             reports.append(Path(parent))
             folders.clear()
             continue
@@ -95,6 +96,18 @@ def _files_under(folder: Path, reports: list[Path], reading: Reading) -> Iterato
 
 def _read_file(path: Path, reading: Reading) -> Iterator[RawLog]:
     return read_stream(file_blocks(path), source_name(path), reading)
+
+
+def _is_report(folder: Path) -> bool:
+    """Other programs write a config.json and a results.json too, and their logs must be read."""
+    try:
+        if (folder / "logs-archives").is_dir():
+            return True
+        if not ((folder / "results.json").is_file() and (folder / "config.json").is_file()):
+            return False
+        return b'"toolchains"' in readable(next(file_blocks(folder / "config.json"), b""))
+    except OSError:
+        return False
 
 
 def _is_database(path: Path) -> bool:

@@ -143,6 +143,13 @@ def test_damaged_results_are_reported_and_the_logs_still_come(tmp_path, read, re
     assert problem.startswith(f"{tmp_path}/results.json: not crater's results: ")
 
 
+def test_another_programs_json_does_not_make_a_folder_a_report(tmp_path, read):
+    logs, problems = read(
+        write_files(tmp_path, {"config.json": b"{}", "results.json": b"[]", "a.log": b"text"})
+    )
+    assert ([log.data for log in logs], problems) == ([b"text"], [])
+
+
 def test_what_a_partial_copy_lacks_is_named(tmp_path, read):
     logs, problems = read(
         write_files(tmp_path, without(report_files(), "all.tar", "unknown.tar", "log.txt"))

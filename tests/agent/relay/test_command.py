@@ -11,15 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zstandard
 
+from craterlog_core.kafka.cluster import Cluster
+from craterlog_core.kafka.topics import create_topics
 from scripts.servers.kafka import KafkaBroker
 from scripts.servers.process import free_port
-from tests.support.agent import RelayProcess, example_in, largest_log
+from tests.support.agent import RelayProcess, example_in, fill_up, largest_log
 from tests.support.cli import COMMAND, craterlog, craterlog_json, environment, wait_until
 from tests.support.crater import (
     DROP_CONNECTION,
     TOKEN,
     Agent,
-    CraterServer,
     WorkerEndedError,
     answer,
 )
@@ -28,12 +29,6 @@ from tests.support.pipeline import SERVICES, Pipeline
 from tests.support.servers import skip_if_unavailable
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-
-
-@pytest.fixture
-def server():
-    with CraterServer() as running:
-        yield running
 
 
 @pytest.fixture
@@ -139,6 +134,23 @@ def test_eight_of_the_largest_results_at_once_fit_in_150_mb(server, tmp_path):
         list(workers.map(lambda number: Agent(relay.url).record(f"crate-{number}", log), range(8)))
         wait_until(lambda: relay.metric("spool_results") >= 8)
         assert relay.peak_memory_mb() < 150
+
+
+def test_on_a_full_disk_results_still_reach_kafka(server, small_disk, kafka, prefix):
+    """The relay's own log is on that disk too."""
+    create_topics(Cluster(kafka, prefix))
+    fill_up(small_disk)
+    with RelayProcess(small_disk, server.url, "--kafka", kafka, "--prefix", prefix) as relay:
+        agent = Agent(relay.url)
+        agent.call("next-experiment")
+        agent.record("pebble", crater_log(output=DISK_FULL), "build-fail:no-space")
+        wait_until(lambda: relay.metric("results_delivered_total"))
+        assert (agent.retries, relay.metric("results_dropped_total"), relay.log.read_text()) == (
+            0,
+            0,
+            "",
+        )
+        assert relay.terminate() == 0
 
 
 def test_on_a_socket_from_systemd_and_without_kafka_results_go_to_the_store(server, tmp_path):

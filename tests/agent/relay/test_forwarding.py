@@ -35,12 +35,6 @@ RESULT = json.dumps(progress_json("pebble", b"a log\n")).encode()
 
 
 @pytest.fixture
-def server():
-    with CraterServer() as running:
-        yield running
-
-
-@pytest.fixture
 def sink():
     return MemorySink()
 

@@ -1,7 +1,5 @@
 import random
 import shutil
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from craterlog_agent.relay.experiments import Experiments
 from craterlog_agent.relay.spool import Spool
 from craterlog_core.errors import UnavailableError, UsageError
 from craterlog_core.records import Origin, RawLog
-from tests.support.agent import Drops, MemorySink
+from tests.support.agent import Drops, MemorySink, fill_up
 from tests.support.cli import wait_until
 from tests.support.logs import NOON
 
@@ -40,24 +38,6 @@ def filled(folder, results, max_bytes=2**30, **options):
     for each in results:
         spool.put(each)
     return spool
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """A file system of 256 KiB, mounted in a namespace that ends with the test."""
-    script = 'mount -t tmpfs -o size=256k tmpfs "$0" && echo mounted && cat'
-    if sys.platform != "linux" or not shutil.which("unshare"):
-        pytest.skip("needs unshare")
-    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        if holder.stdout.readline() != b"mounted\n":
-            pytest.skip("cannot mount a small file system here")
-        yield Path(f"/proc/{holder.pid}/root{tmp_path}")
-
-
-def fill_up(disk):
-    with pytest.raises(OSError, match="No space left"):
-        (disk / "ballast").write_bytes(bytes(2**20))
 
 
 def test_results_drain_in_order_across_restarts(tmp_path):

@@ -15,6 +15,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/installed  ## Regenerate the pages and lists that come from the code
+	$(BIN)/python -m scripts.causes_page
+	$(BIN)/python -m scripts.command_reference
+	$(BIN)/python -m scripts.settings_reference
+	$(BIN)/python -m scripts.public_names
+
+bench: .venv/installed-dev  ## Time everything beside its baseline; see docs/performance.md
+	$(BIN)/python -m benchmarks.one_machine $(if $(ARCHIVE),--archive $(ARCHIVE))
+
 servers: .venv/installed  ## Start Kafka and OpenSearch on loopback
 	$(BIN)/python -m scripts.servers start
 

@@ -1,0 +1,45 @@
+"""What a release wrote or offered must keep working. The files under v1/ are never regenerated."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from craterlog_core.avro import SCHEMA_FILES, decode
+from craterlog_store.conditions import EVERYTHING
+from craterlog_store.opening import open_store
+from craterlog_store.query import parse
+from craterlog_triage.marks import get_mark
+from scripts.public_names import PINNED, public_names
+from tests.support.logs import make_classified
+from tests.support.records import CHUNK, CLASSIFIED, EVENT
+
+V1 = Path(__file__).parent / "v1"
+
+
+@pytest.mark.parametrize("record", [CHUNK, EVENT, CLASSIFIED], ids=lambda r: type(r).__name__)
+def test_kafka_records_of_version_1_are_read_whole(record):
+    name = SCHEMA_FILES[type(record)].replace(".avsc", ".bin")
+    assert decode((V1 / "avro" / name).read_bytes(), type(record)) == record
+
+
+def test_a_sqlite_store_of_version_1_is_read_searched_and_written(tmp_path):
+    with open_store(shutil.copy(V1 / "sqlite/store.db", tmp_path)) as store:
+        assert list(store.scan(parse("experiment:pr-7"))) == [CLASSIFIED]
+        assert store.count(parse("café dependency:Grit_Sys error_codes:E0277")) == 1
+        assert get_mark(store, CLASSIFIED.build.fingerprint).link == "https://tracker.example/7"
+        # A whole log, whose frame leans on the dictionary. zstd checks it against its checksum.
+        [stored] = store.scan(parse("crate:trapdoor"))
+        assert len(stored.log) == stored.build.log_bytes
+        assert b"[INFO] [stderr]    Compiling trapdoor v0.2.0" in stored.log
+
+        store.put([make_classified(), CLASSIFIED])
+        assert (store.count(EVERYTHING), store.count(parse("café"))) == (3, 1)
+
+
+def test_no_public_name_is_gone():
+    assert set(PINNED.read_text().splitlines()) - public_names() == set()
+
+
+def test_every_public_name_is_pinned():
+    assert public_names() - set(PINNED.read_text().splitlines()) == set(), "run `make docs`"

@@ -27,7 +27,7 @@ def check_log(log):
     msgspec.json.encode([build, built_in().why(event)])
     failed = build.outcome == "failed"
     assert failed == bool(build.cause) == bool(build.fingerprint) == bool(build.title)
-    lines = text.decode().split("\n")
+    lines = canonical(text).decode().split("\n")
     for evidence in build.evidence:
         assert 1 <= evidence.line <= len(lines)
         # A message in JSON is quoted as it renders.

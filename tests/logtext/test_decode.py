@@ -20,6 +20,7 @@ TEXT = "error: café\n\n  next\n"
         TEXT.replace("error", "\ufffd[1merror\u241b[0m").encode(),
         TEXT.replace("next", "\x1b]8;;https://docs.example\x1b\\next\x1b]8;;\x07").encode(),
         TEXT.replace("error", "Building [=>  ] 1/9\rBuilding [==> ] 2/9\r\x1b[Kerror").encode(),
+        TEXT.replace(" ", "\xa0").encode(),
         TEXT.replace("next", "ne\0xt").encode(),
     ],
 )

@@ -54,7 +54,8 @@ def _wide_encoding(log: bytes) -> str | None:
 
 def _valid_utf8(log: bytes) -> bytes:
     text = log.decode("utf-8", "replace")
-    return text.replace("\ufeff", "").encode()
+    # Text copied from a web page has no-break spaces for spaces.
+    return text.replace("\ufeff", "").replace("\xa0", " ").encode()
 
 
 def _without_carriage_returns(log: bytes) -> bytes:

@@ -77,6 +77,9 @@ def read_cargo_output(output: Output, step: Step, start: int = 0) -> list[Passag
     passages = list(islice(_read_stream(output.stderr, step, start), MAX_PASSAGES))
     if output.stdout is not output.stderr and step.kind != "test":
         passages[:0] = islice(_read_diagnostics(output.stdout), MAX_PASSAGES)
+        if passages and all(passage.scope == "cargo" for passage in passages):
+            # Cargo's verdict stands alone, so anything may be the reason.
+            passages += islice(_read_stream(output.stdout, step, 0), MAX_PASSAGES)
     if step.kind is None and not start:
         passages += _as_fragment(passages, output)
     return attribute(_with_lints(passages))

@@ -25,7 +25,9 @@ from craterlog_logtext.normalise import template
 DETAIL_CHARS = 500
 MAX_FAILED_TESTS = 1000
 
-_ERROR_CODE = re.compile(rb"\nerror(?:: internal compiler error)?\[(E\d{4})\]")
+_ERROR_CODE = re.compile(
+    rb"\nerror(?:(?:: internal compiler error)?\[|: .{0,500} \[(?=E\d{4}\]\n))(E\d{4})\]"
+)
 _UNDERLINED = re.compile(r"\n( *\d+ \|.*)\n( +\| +)(\^+)")
 _FROM_RUSTC = ("diagnostic", "lint")
 _OWN_CAUSE = Cause(None)

@@ -24,6 +24,7 @@ _MANIFEST = re.compile(rb"(?:manifest at `|--> )([^`\n]{0,500}+)")
 _FOLDER = re.compile(rb"([\w-]{1,100})[/\\]$")
 _VERSION_AND_SOURCE = re.compile(rb"(\d[\w.+-]{0,100})(?: \(([^)\n]{1,500})\))?")
 _LOCAL_SOURCE = re.compile(rb"file:|[A-Za-z]:[/\\]|[/\\.~\[]")
+_UPDATE_HINT = re.compile(rb"cargo update|select compatible dependency")
 _IN_WORKSPACE = re.compile(rb"(?:src|tests|examples|benches)[/\\]|build\.rs")
 _COMPILED: tuple[str, ...] = ("diagnostic", "lint", "linker", "compiler")
 
@@ -73,8 +74,9 @@ def find_culprit(
     if _IN_WORKSPACE.match(place) and not cached and not in_manifest:
         local = True  # even if the crate also depends on a release of itself
     elif local is None:
-        # Cargo suggests an update only for what is not the workspace's own.
-        local = name == crate or not (cached or b"cargo update" in passage.text)
+        # A published crate has no other members, and cargo suggests updates only to dependencies.
+        is_published = crate is not None and "/" not in crate
+        local = name == crate or not (cached or is_published or _UPDATE_HINT.search(passage.text))
     return Culprit(name, version, is_dependency=not local)
 
 

@@ -71,6 +71,13 @@ def ship(pipeline, source, count):
     return time.perf_counter() - started
 
 
+def cpu_seconds(pipeline):
+    return {
+        replica.services[0]: replica.metric("process_cpu_seconds_total")
+        for replica in pipeline.running()
+    }
+
+
 def latencies(pipeline, http, logs, per_s, seconds, label):
     """For each build, the seconds from handing over its log until a search found it."""
     count, waiting, measured = int(per_s * seconds), {}, []
@@ -96,7 +103,10 @@ def latencies(pipeline, http, logs, per_s, seconds, label):
         query = {"query": {"terms": {"source": list(waiting)}}, "size": 10_000}
         query |= {"_source": False, "docvalue_fields": ["source"]}
         answer = http.post(f"/{pipeline.cluster.prefix}-builds*/_search", json=query)
-        found = [hit["fields"]["source"][0] for hit in answer.json()["hits"]["hits"]]
+        if answer.status_code == 503:  # a new index has no shard for a moment
+            continue
+        hits = answer.raise_for_status().json()["hits"]["hits"]
+        found = [hit["fields"]["source"][0] for hit in hits]
         measured += [time.perf_counter() - waiting.pop(name) for name in found]
     assert len(measured) == count
     return measured
@@ -113,7 +123,10 @@ def measure(pipeline, http, source, options):
 
     print(f"{len(logs):,} logs, {megabytes:.0f} MB; one process for each service")
     baseline_s = bulk_load(http, f"{prefix}-bare", logs)
+    idle = cpu_seconds(pipeline)
     pipeline_s = ship(pipeline, source, len(logs))
+    used = (f"{name} {total - idle[name]:.1f}" for name, total in cpu_seconds(pipeline).items())
+    print("CPU seconds:", ", ".join(used))
     for name, seconds in (("bare bulk load", baseline_s), ("ship to searchable", pipeline_s)):
         rates = f"{len(logs) / seconds:8,.0f} logs/s {megabytes / seconds:6.1f} MB/s"
         print(f"{name:20}{seconds:7.1f} s{rates}")

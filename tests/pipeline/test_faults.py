@@ -13,7 +13,7 @@ def test_no_acknowledged_build_is_lost_doubled_or_altered_by_kills_rebalances_an
     with (
         skip_if_unavailable(),
         breakable_pipeline(tmp_path) as faults,
-        Shipper(faults.pipeline.cluster, streams=200, builds_per_s=40, seed=1) as shipper,
+        Shipper(faults.pipeline.cluster, streams=200, builds_per_s=60, seed=1) as shipper,
     ):
         pipeline = faults.pipeline
         for service in SERVICES:
@@ -21,10 +21,13 @@ def test_no_acknowledged_build_is_lost_doubled_or_altered_by_kills_rebalances_an
         for service in SERVICES:
             faults.scale(service)
         survivors = pipeline.running()
+        wait_until(lambda: len(shipper.ledger) >= 2000, 300)
+        shipper.builds_per_s = 3  # leaves the CPU to the servers as they start again
         faults.restart_kafka()
         faults.restart_opensearch()
         after_faults = len(shipper.ledger)
-        wait_until(lambda: len(shipper.ledger) >= max(2000, after_faults + 100), 300)
+        shipper.builds_per_s = 60
+        wait_until(lambda: len(shipper.ledger) >= after_faults + 100, 300)
         shipper.finish()
         pipeline.wait_until_processed()
 

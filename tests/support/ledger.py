@@ -16,7 +16,7 @@ from craterlog_store.query import parse
 from tests.support.logs import COMPILE_ERROR, DISK_FULL, FINISHED, crater_log
 
 ENDINGS = {None: FINISHED, "compiler-error": COMPILE_ERROR, "no-space": DISK_FULL}
-ROUND_S = 0.1
+ROUND_S = 0.25
 CHUNKS_PER_BUILD = 4
 
 
@@ -54,9 +54,9 @@ class Shipper(threading.Thread):
     def __init__(self, cluster, *, streams, builds_per_s, seed):
         super().__init__(daemon=True)
         self.ledger = {}
+        self.builds_per_s = builds_per_s
         self._cluster = cluster
         self._streams = streams
-        self._chunks_per_round = max(round(builds_per_s * CHUNKS_PER_BUILD * ROUND_S), 1)
         self._rng = random.Random(seed)
         self._open = []
         self._entries = {}
@@ -89,7 +89,7 @@ class Shipper(threading.Thread):
 
     def _next_chunks(self):
         chunks = []
-        for _ in range(self._chunks_per_round):
+        for _ in range(max(round(self.builds_per_s * CHUNKS_PER_BUILD * ROUND_S), 1)):
             while len(self._open) < self._streams and not self._finishing.is_set():
                 self._open.append(deque(self._new_build()))
             if self._open:

@@ -27,6 +27,7 @@ def test_a_crater_log_looks_finished_only_after_its_last_line(lines):
         (LOG + b"\n\ncontainer ran out of memory", True),
         (b"[INFO] cloning repository r\n\n\nthis task or one of its parent failed: gone", True),
         (b"crate skipped", True),
+        (b"[INFO] [stdout] 9999\n[WARN] too many lines in the log, truncating it\n", True),
         (agent_line("caused by: command failed", "crater::utils", "ERROR"), True),
         (b"error: test failed, to rerun pass `--lib`\n", True),
         (b"test result: ok. 1 passed; 0 failed\n\n", True),

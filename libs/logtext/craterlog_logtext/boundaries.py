@@ -25,6 +25,7 @@ _OPENING = re.compile(_FETCH + rb" *$")
 _GLUED_OPENING = re.compile(_FETCH + rb"\s*$")
 _MAX_LINE_BYTES = 64 * 1024
 _FETCHED_NAME = re.compile(rb"(?:crate|repository) (\S+)")
+_LAST_RECORDS = (b"[ERROR] ", b"[WARN] too many lines in the log", b"[WARN] too much data in the")
 _CONTAINER_REMOVED = re.compile(
     rb'\[INFO\] running `.{0,40}docker"? "?rm\b.*\n\[INFO\] \[stdout\] [0-9a-f]{12,64}'
 )
@@ -110,7 +111,7 @@ def looks_finished(tail: bytes) -> bool:
     ending = _tidy(b"\n".join(tail.rstrip().rsplit(b"\n", 2)[-2:]))
     last = ending.rpartition(b"\n")[2]
     if last.startswith(b"["):
-        return last.startswith(b"[ERROR] ") or bool(_CONTAINER_REMOVED.fullmatch(ending))
+        return last.startswith(_LAST_RECORDS) or bool(_CONTAINER_REMOVED.fullmatch(ending))
     is_trailer = any(mark in tail for mark in (b"[INFO] running `", b"[INFO] [std", _FETCH_FAILED))
     return is_trailer or last == _SKIPPED or bool(_CARGO_ENDING.match(last))
 

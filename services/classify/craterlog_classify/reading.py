@@ -25,6 +25,9 @@ _TRAILER_WARNING = re.compile(rb"(?<=\n)warning: .*(?:\nbody:\n.*)?")
 _TRUNCATED = re.compile(rb"\n\[WARN\] too (?:many lines|much data) in the log")
 _FINISHED = re.compile(rb"\n(?: {4}Finished |(?<=^\n)Finished )")
 _SKIPPED = re.compile(rb"\s*(?:\[INFO\] )?crate skipped\s*")
+# Docker's client then exits with an error, whatever cargo had achieved.
+_CONTAINER_LOST = re.compile(rb'level=error msg="[Ee]rror waiting for container.*\s*\Z')
+_LAST_LINE_BYTES = 300
 _ERROR_LINE = re.compile(rb"\n(?:error(?:\[E\d+\])?:|thread '.{1,200}panicked at)")
 
 
@@ -79,7 +82,7 @@ def _success(output: Output, step: Step, run: LibtestRun | None, truncated: bool
     """Why the build has passed, if the log shows that it has."""
     if step.verb == b"checking unstable" and not _ERROR_LINE.search(output.stderr.text):
         return "the search for unstable features ran without an error"
-    if not step.is_final:
+    if not step.is_final or _CONTAINER_LOST.search(output.stderr.text[-_LAST_LINE_BYTES:]):
         return None
     if run is not None:
         ended = step.cleaned_up or not (truncated or step.verb)

@@ -254,3 +254,10 @@ def test_the_description_names_each_route_with_the_fields_it_gives(client):
         "/api/v1/search": ["q", "page"],
         "/api/v1/fleet": ["window"],
     }
+
+
+def test_failures_with_no_side_are_charted_apart(sqlite_store):
+    stored(sqlite_store, [make_classified(None, "ice", experiment=None, side=None)])
+    with serving(sqlite_store) as client:
+        causes = api(client, "/experiments/")["causes"]
+    assert causes == [{"cause": "ice", "start": 0, "end": 0, "side_unknown": 1}]

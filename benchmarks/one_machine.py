@@ -132,8 +132,8 @@ def pages(_archive, folder):
         try:
             wait_until(lambda: answers(client))
             for path in paths:
-                first = median_seconds(lambda p=path: client.get(p).raise_for_status(), 1)
-                later = median_seconds(lambda p=path: client.get(p).raise_for_status())
+                first = median_seconds(partial(load, client, path), 1)
+                later = median_seconds(partial(load, client, path))
                 print_row(
                     f"page {path[:24]}",
                     f"{first * 1000:.0f} ms",
@@ -142,6 +142,11 @@ def pages(_archive, folder):
                 )
         finally:
             server.terminate()
+
+
+def load(client, path):
+    while client.get(path).raise_for_status().status_code == 202:  # the page is still counting
+        time.sleep(0.05)
 
 
 def answers(client):

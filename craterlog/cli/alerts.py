@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from craterlog.cli.options import DEFAULT_PREFIX, DEFAULT_STORE, AsJson, Prefix, StoreLocation
+from craterlog.cli.options import WebUrl as WebUrl
 from craterlog.cli.output import complain, print_json, say
 from craterlog_core.errors import UsageError
 from craterlog_core.records import now
@@ -45,15 +46,6 @@ AlertRules = Annotated[
         "--alert-rules",
         envvar="CRATERLOG_ALERT_RULES",
         help="A TOML file of alert rules and receivers, added to the built-in rules.",
-    ),
-]
-WebUrl = Annotated[
-    str | None,
-    typer.Option(
-        "--web-url",
-        envvar="CRATERLOG_WEB_URL",
-        metavar="URL",
-        help="Where people reach `craterlog serve`, for links in alerts.",
     ),
 ]
 DashboardsUrl = Annotated[
@@ -93,9 +85,10 @@ def alert_service(
 ) -> "Service":
     """Checks the configuration at once. The service opens the store when it runs."""
     from craterlog_alert import service
-    from craterlog_alert.links import Links, base_url
+    from craterlog_alert.links import Links
     from craterlog_alert.settings import AlertSettings
     from craterlog_core.settings import load
+    from craterlog_core.urls import base_url
 
     config = _config(alert_rules, webhooks, webhook_format)
     links = Links(

@@ -3,20 +3,10 @@ from typing import Annotated
 
 import typer
 
-from craterlog.cli.options import DEFAULT_PREFIX, Prefix, new_app
+from craterlog.cli.options import DEFAULT_PREFIX, Prefix, WebUrl, new_app
 from craterlog.cli.output import say
 
 app = new_app(help="Set up search and charts in OpenSearch Dashboards.")
-
-WebUrl = Annotated[
-    str | None,
-    typer.Option(
-        "--web-url",
-        envvar="CRATERLOG_WEB_URL",
-        metavar="URL",
-        help="Where `craterlog serve` is reached. Builds, groups and experiments then link to it.",
-    ),
-]
 
 
 @app.command()

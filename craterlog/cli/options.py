@@ -18,7 +18,8 @@ Sources = Annotated[
     list[str],
     typer.Argument(
         metavar="SOURCE...",
-        help="A log, a folder, an archive, a report's folder or URL, or - for standard input.",
+        help="A log, a folder, an archive, a report's folder or URL, a log's URL, crater's database,"
+        " or - for standard input.",
         show_default=False,
     ),
 ]
@@ -56,5 +57,23 @@ Comparisons = Annotated[
         metavar="COMPARISON",
         help="Read only the crates that crater filed under this, such as regressed."
         " May be repeated.",
+    ),
+]
+WebUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--web-url",
+        envvar="CRATERLOG_WEB_URL",
+        metavar="URL",
+        help="Where people reach `craterlog serve`. Alerts, Markdown and Dashboards link there.",
+    ),
+]
+ReportsUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--reports-url",
+        envvar="CRATERLOG_REPORTS_URL",
+        metavar="URL",
+        help="The folder of crater's published reports. Markdown links to the logs there.",
     ),
 ]

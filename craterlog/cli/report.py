@@ -9,6 +9,7 @@ import typer
 from craterlog.cli import options
 from craterlog.cli.output import console, print_json, say
 from craterlog.cli.run_options import Reruns, at_most_one, chosen_run, experiment_names
+from craterlog_core.urls import base_url
 from craterlog_store.interface import Store
 from craterlog_store.opening import open_store
 
@@ -43,20 +44,8 @@ def report(
         bool, typer.Option("--csv", help="Print each crate's verdict as CSV.")
     ] = False,
     as_json: options.AsJson = False,
-    reports_url: Annotated[
-        str | None,
-        typer.Option(
-            envvar="CRATERLOG_REPORTS_URL",
-            help="In Markdown, link to the logs in crater's reports, which are under this URL.",
-        ),
-    ] = None,
-    web_url: Annotated[
-        str | None,
-        typer.Option(
-            envvar="CRATERLOG_WEB_URL",
-            help="In Markdown, link to the logs in `craterlog serve`, which is at this URL.",
-        ),
-    ] = None,
+    reports_url: options.ReportsUrl = None,
+    web_url: options.WebUrl = None,
     location: options.StoreLocation = options.DEFAULT_STORE,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
@@ -66,7 +55,7 @@ def report(
     at_most_one(markdown=markdown, csv=as_csv, json=as_json)
     at_most_one(group=group, issue=issue, csv=as_csv)
     at_most_one(group=group, markdown=markdown)
-    links = LogLinks(web_url, reports_url)
+    links = LogLinks(base_url("--web-url", web_url), base_url("--reports-url", reports_url))
     with open_store(location, prefix) as store:
         runs: list[Run]
         if experiment is not None or reruns or group or issue:

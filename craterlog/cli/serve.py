@@ -10,6 +10,7 @@ import typer
 from craterlog.cli import options
 from craterlog.cli.listen import MetricsListen, parse_listen
 from craterlog.cli.output import say
+from craterlog_core.urls import base_url
 from craterlog_store.opening import open_store
 
 app = options.new_app()
@@ -32,23 +33,8 @@ def serve(
     no_token: Annotated[
         bool, typer.Option("--no-token", help="Let anyone who can connect read every log.")
     ] = False,
-    web_url: Annotated[
-        str | None,
-        typer.Option(
-            envvar="CRATERLOG_WEB_URL",
-            metavar="URL",
-            help="Where others reach these pages. Issue texts link there, and on loopback its"
-            " host is answered too.",
-        ),
-    ] = None,
-    reports_url: Annotated[
-        str | None,
-        typer.Option(
-            envvar="CRATERLOG_REPORTS_URL",
-            metavar="URL",
-            help="The folder of crater's published reports, for links to logs in issue texts.",
-        ),
-    ] = None,
+    web_url: options.WebUrl = None,
+    reports_url: options.ReportsUrl = None,
     metrics_listen: MetricsListen = None,
     location: options.StoreLocation = options.DEFAULT_STORE,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
@@ -60,11 +46,11 @@ def serve(
     from craterlog_triage.markdown import LogLinks
     from craterlog_web import server
     from craterlog_web.app import create_app
-    from craterlog_web.settings import WebSettings, checked_url, decide_access
+    from craterlog_web.settings import WebSettings, decide_access
     from craterlog_web.site import Site
 
     host, port = parse_listen("--listen", listen)
-    links = LogLinks(checked_url("--web-url", web_url), checked_url("--reports-url", reports_url))
+    links = LogLinks(base_url("--web-url", web_url), base_url("--reports-url", reports_url))
     access = decide_access(load(WebSettings), host, links.web_url, no_token=no_token)
     configure_logging()
     sys.setswitchinterval(_THREAD_SWITCH_S)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from craterlog_alert.config import load_config, load_rules, webhook_receivers
-from craterlog_alert.links import base_url
 from craterlog_core.errors import UsageError
+from craterlog_core.urls import base_url
 
 RULE = '[[rule]]\nname = "r"\nkind = "count"\n'
 RECEIVER = '[[receiver]]\nname = "ops"\n'

@@ -1,31 +1,17 @@
 """Where a message sends its reader: the web pages, Dashboards, or both."""
 
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from msgspec import Struct
 
 from craterlog_alert.masking import clean
 from craterlog_alert.measure import LIVE, Finding
-from craterlog_alert.receivers import check_url
-from craterlog_core.errors import UsageError
 from craterlog_core.records import Build
 from craterlog_store.conditions import all_of, where
 from craterlog_store.dashboards.links import discover_url
 from craterlog_store.opening import DEFAULT_PREFIX
 
 MAX_URL_CHARS = 2000
-
-
-def base_url(option: str, url: str | None) -> str | None:
-    """The address for links, without any password, which every reader would otherwise get."""
-    if not url:
-        return None
-    try:
-        check_url(url)
-    except ValueError as error:
-        raise UsageError(f"{option}: {error}") from None
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
 
 class Links(Struct, frozen=True):

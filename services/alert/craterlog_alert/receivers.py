@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from craterlog_alert.durations import parse_duration
 from craterlog_alert.rules import reason_of
+from craterlog_core.urls import check_url
 
 Format = Literal["json", "slack", "alertmanager"]
 FORMATS: tuple[Format, ...] = get_args(Format)
@@ -71,16 +72,6 @@ def read_receiver(written: dict[str, Any], variables: Mapping[str, str]) -> Rece
         keys=tuple(map(_signing_key, secrets.split())),
         timeout_s=timeout_s,
     )
-
-
-def check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or " " in url or not url.isprintable():
-        raise ValueError("the URL must look like https://HOST/PATH")
 
 
 def _format_of(url: str) -> Format:

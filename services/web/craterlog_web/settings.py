@@ -48,17 +48,3 @@ def decide_access(
             " CRATERLOG_WEB_TOKEN_FILE, or pass --no-token if something else guards it"
         )
     return Access(token=token, hosts=None)
-
-
-def checked_url(option: str, url: str | None) -> str | None:
-    """An address that is fit to be written into an issue."""
-    if not url:
-        return None
-    try:
-        parts = urlsplit(url)
-        fit = parts.scheme in ("http", "https") and parts.hostname and parts.username is None
-    except ValueError:
-        fit = False
-    if not fit:
-        raise UsageError(f"{option}: expected an http or https URL with no user or password")
-    return url.rstrip("/")

@@ -104,8 +104,9 @@ def condition(query: Query, parameters: list[Any]) -> str:
             in_line = "has_words(json_extract(value, '$.text'), ?)"
             return f"EXISTS (SELECT 1 FROM json_each({column('evidence')}) WHERE {in_line})"
         case Phrase(text, field):
-            parameters.append(_spaced_words(text))
-            return f"has_words({column(str(field))}, ?)"
+            # LIKE spares most rows the call into Python, but ignores only the case of ASCII.
+            parameters += [f"%{'%'.join(filter(str.isascii, words(text)))}%", _spaced_words(text)]
+            return f"({column(str(field))} LIKE ? AND has_words({column(str(field))}, ?))"
         case Range(field, low, high):
             bounds = {">=": low, "<=": high}
             given = {sign: value for sign, value in bounds.items() if value is not None}

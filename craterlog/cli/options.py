@@ -18,8 +18,8 @@ Sources = Annotated[
     list[str],
     typer.Argument(
         metavar="SOURCE...",
-        help="A log, a folder, an archive, a report's folder or URL, a log's URL, crater's database,"
-        " or - for standard input.",
+        help="A log, a folder, an archive, a report's folder or URL, a log's URL, crater's"
+        " database, or - for standard input.",
         show_default=False,
     ),
 ]

@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 from contextlib import closing
+from functools import partial
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
@@ -138,12 +139,12 @@ class Pipeline:
     def wait_until_processed(self, *services, timeout_s=300):
         """Returns once each service in turn has committed all of its input."""
         for service in services or SERVICES:
-            wait_until(
-                lambda service=service: (
-                    self.check_running() or not group_lag(self.cluster, service)
-                ),
-                timeout_s,
-            )
+            wait_until(partial(self._has_caught_up, service), timeout_s)
+
+    def _has_caught_up(self, service):
+        time.sleep(0.25)  # asking takes a new connection, and CPU from the services
+        self.check_running()
+        return group_lag(self.cluster, service) == 0
 
     def wait_for_builds(self, count, timeout_s=300):
         """All the stored builds with their logs, once there are at least so many."""

@@ -81,6 +81,8 @@ class Cluster:
             yield
         except _REFUSALS as error:
             raise RefusedError(f"{self} refuses us: {error}") from error
+        except errors.KafkaTimeoutError as error:
+            raise UnavailableError(f"{self} did not answer in time") from error
         except errors.KafkaError as error:
             raise UnavailableError(f"{self}: {error}") from error
 

@@ -14,7 +14,6 @@ from craterlog.cli.alerts import (
     DashboardsUrl,
     WebhookFormat,
     Webhooks,
-    WebUrl,
     alert_service,
 )
 from craterlog.cli.listen import MetricsListen, parse_listen
@@ -25,6 +24,7 @@ from craterlog.cli.options import (
     Prefix,
     RuleFiles,
     StoreLocation,
+    WebUrl,
     new_app,
 )
 from craterlog_core.errors import UsageError
@@ -104,7 +104,6 @@ def _stage(name: Name, cluster: "Cluster", store: str, rule_files: list[Path]) -
     if name is Name.CLASSIFY:
         from craterlog_classify.classifier import Classifier
         from craterlog_classify.rules import load_rules
-
         from craterlog_classify.service import ClassifyStage
 
         return ClassifyStage(cluster.topics, Classifier(load_rules(rule_files)))

@@ -9,19 +9,22 @@ from craterlog_core.kafka.checkpoint import Checkpoint
 from craterlog_core.kafka.cluster import Cluster
 
 
+def input_topics(cluster: Cluster, service: str) -> list[str]:
+    topics = cluster.topics
+    return {
+        "ingest": [topics.chunks, topics.lines],
+        "classify": [topics.builds],
+        "index": [topics.classified],
+    }[service]
+
+
 def group_lag(cluster: Cluster, service: str) -> int:
     """Records that `ingest`, `classify` or `index` has yet to process.
 
     Kafka's own tools overstate it for ingest, whose committed offset waits at its oldest stream.
     """
-    topics = cluster.topics
-    reads = {
-        "ingest": [topics.chunks, topics.lines],
-        "classify": [topics.builds],
-        "index": [topics.classified],
-    }
     with cluster.admin() as admin:
-        unread = unread_offsets(admin, cluster.group(service), reads[service])
+        unread = unread_offsets(admin, cluster.group(service), input_topics(cluster, service))
     return sum(map(len, unread.values()))
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from craterlog_core.kafka.cluster import Cluster
-from craterlog_core.kafka.lag import unread_offsets
+from craterlog_core.kafka.lag import input_topics, unread_offsets
 from craterlog_core.records import to_millis
 
 
@@ -69,12 +69,3 @@ def read_progress(cluster: Cluster, service: str, due: datetime) -> Progress:
         lag_records=sum(map(len, unread.values())),
         overdue_records=overdue,
     )
-
-
-def input_topics(cluster: Cluster, service: str) -> list[str]:
-    topics = cluster.topics
-    return {
-        "ingest": [topics.chunks, topics.lines],
-        "classify": [topics.builds],
-        "index": [topics.classified],
-    }[service]

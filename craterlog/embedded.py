@@ -7,10 +7,9 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
+from craterlog.parallel import map_batches
 from craterlog_classify.classifier import Classifier
 from craterlog_classify.rules import load_rules
-
-from craterlog.parallel import map_batches
 from craterlog_core.errors import InputError
 from craterlog_core.records import BuildEvent, ClassifiedBuild, RawLog, now
 from craterlog_ingest.facts import describe

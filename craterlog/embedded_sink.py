@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 import structlog
-from craterlog_classify.classifier import Classifier
 
+from craterlog_classify.classifier import Classifier
 from craterlog_core.records import BuildEvent, ClassifiedBuild, LogChunk, now, precedence, to_millis
 from craterlog_ingest.assembler import Assembler
 from craterlog_ingest.streams import Output

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from craterlog_core.batches import batches
 from craterlog_core.errors import CraterlogError
 from craterlog_core.records import RawLog
 
@@ -27,25 +28,12 @@ _work: Callable[[list[RawLog]], Any]
 
 def map_batches(work: Callable[[list[RawLog]], T], logs: Iterable[RawLog]) -> Iterator[T]:
     """`work` and its results must pickle. A small input never leaves this process."""
-    batches = _batches(logs)
-    first = list(islice(batches, 2))
+    rest = batches(logs, lambda log: len(log.data), BATCH_BYTES, BATCH_LOGS)
+    first = list(islice(rest, 2))
     workers = min(_cores(), MAX_WORKERS)
     if len(first) < 2 or workers < 2:
-        return map(work, chain(first, batches))
-    return _in_processes(work, chain(first, batches), workers)
-
-
-def _batches(logs: Iterable[RawLog]) -> Iterator[list[RawLog]]:
-    batch: list[RawLog] = []
-    size = 0
-    for log in logs:
-        batch.append(log)
-        size += len(log.data)
-        if size >= BATCH_BYTES or len(batch) >= BATCH_LOGS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+        return map(work, chain(first, rest))
+    return _in_processes(work, chain(first, rest), workers)
 
 
 def _cores() -> int:
@@ -53,7 +41,7 @@ def _cores() -> int:
 
 
 def _in_processes(
-    work: Callable[[list[RawLog]], T], batches: Iterable[list[RawLog]], workers: int
+    work: Callable[[list[RawLog]], T], todo: Iterable[list[RawLog]], workers: int
 ) -> Iterator[T]:
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -63,7 +51,7 @@ def _in_processes(
     pool = ProcessPoolExecutor(workers, context, _start_worker, (work,))
     running: deque[Future[T]] = deque()
     try:
-        for batch in batches:
+        for batch in todo:
             running.append(pool.submit(_run, batch))
             if len(running) > 3 * workers:
                 yield running.popleft().result()

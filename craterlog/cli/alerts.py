@@ -10,7 +10,6 @@ import typer
 from typer.core import TyperGroup
 
 from craterlog.cli.options import DEFAULT_PREFIX, DEFAULT_STORE, AsJson, Prefix, StoreLocation
-from craterlog.cli.options import WebUrl as WebUrl
 from craterlog.cli.output import complain, print_json, say
 from craterlog_core.errors import UsageError
 from craterlog_core.records import now

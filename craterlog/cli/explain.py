@@ -6,7 +6,6 @@ from functools import partial
 from typing import Annotated
 
 import typer
-from craterlog_classify.classifier import Classifier
 from msgspec.structs import asdict
 
 from craterlog.cli import options
@@ -14,6 +13,7 @@ from craterlog.cli.builds import Layout
 from craterlog.cli.output import json_line, say
 from craterlog.cli.reading import SourceReader
 from craterlog.embedded import classify_logs
+from craterlog_classify.classifier import Classifier
 from craterlog_core.records import BuildEvent
 
 app = options.new_app()

@@ -101,7 +101,7 @@ class Build(BuildFacts, frozen=True, kw_only=True, gc=False):
     title: str | None = None
     evidence: tuple[Evidence, ...] = ()
     rule: str | None = None
-    details: dict[str, str] = {}  # noqa: RUF012 - msgspec copies an empty default
+    details: dict[str, str] = {}
     advice: str | None = None
     rules_version: str | None = None
 

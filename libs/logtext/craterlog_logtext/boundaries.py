@@ -20,6 +20,7 @@ _CUES = (
     b" against ", b"fetching crate ", b" already in cache", b" repository ",
     _SKIPPED, _FETCH_FAILED,
 )  # fmt: skip
+_CRATER_SPEAKS = re.compile(rb"INFO(?!\] \[std)|boom!")
 _OPENING = re.compile(_FETCH + rb" *$")
 # A trailer has no final newline, so `cat` glues the next log's first line to its last.
 _GLUED_OPENING = re.compile(_FETCH + rb"\s*$")
@@ -152,8 +153,10 @@ def _cued_lines(text: bytes) -> list[tuple[int, int]]:
     for cue in _CUES:
         end = 0
         while (found := text.find(cue, end)) >= 0:
-            end = text.find(b"\n", found) + 1 or len(text)
-            spans.add((text.rfind(b"\n", 0, found) + 1, end))
+            start, end = text.rfind(b"\n", 0, found) + 1, text.find(b"\n", found) + 1 or len(text)
+            # Tidying a line is slow, and a build can print any number that only hold a cue.
+            if cue in (_SKIPPED, _FETCH_FAILED) or _CRATER_SPEAKS.search(text, start, found):
+                spans.add((start, end))
     return sorted(spans)
 
 

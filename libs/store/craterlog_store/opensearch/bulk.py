@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from craterlog_core.batches import batches
 from craterlog_core.errors import UnavailableError
 from craterlog_store.interface import Rejection
 from craterlog_store.opensearch.client import Client, Refusal, to_json
@@ -40,16 +41,7 @@ def write_all(
 
 def by_size(items: Iterable[Item], bytes_of: Callable[[Item], int]) -> Iterator[list[Item]]:
     """Batches of up to `MAX_BULK_BYTES`. A larger item goes alone."""
-    batch: list[Item] = []
-    batch_bytes = 0
-    for item in items:
-        if batch and batch_bytes + bytes_of(item) > MAX_BULK_BYTES:
-            yield batch
-            batch, batch_bytes = [], 0
-        batch.append(item)
-        batch_bytes += bytes_of(item)
-    if batch:
-        yield batch
+    return batches(items, bytes_of, MAX_BULK_BYTES)
 
 
 def _write(

@@ -1,5 +1,6 @@
 """Runs a function over batches of logs on every core, in order and in bounded memory."""
 
+import gc
 import os
 import signal
 import sys
@@ -66,6 +67,7 @@ def _in_processes(
 def _start_worker(work: Callable[[list[RawLog]], Any]) -> None:
     global _work
     _work = work
+    gc.freeze()  # or each collection would walk, and so copy, all that the fork inherited
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

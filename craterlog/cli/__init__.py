@@ -4,6 +4,7 @@ Each subcommand is a module of this package with a Typer `app`. Only the one tha
 imported, which keeps start-up short.
 """
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -63,6 +64,8 @@ def _craterlog(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
         try:
             app(prog_name="craterlog")

@@ -181,3 +181,8 @@ def test_an_installed_copy_has_every_command_and_its_data_files(installed, tmp_p
 
 def test_an_installed_copy_triages_production_logs(installed, shared_data, tmp_path):
     check_production_logs(installed, shared_data / "real", tmp_path)
+
+
+def test_a_terminal_that_is_not_utf_8_still_gets_the_report(tmp_path):
+    latin = {"PYTHONIOENCODING": "latin-1"}
+    assert "trapdoor" in craterlog("triage", ROOT / "examples/demo-1", cwd=tmp_path, env=latin).out

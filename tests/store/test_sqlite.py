@@ -1,6 +1,7 @@
 """What only the SQLite store has: a file, its versions, and an index that cannot forget."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 from random import Random
@@ -113,3 +114,21 @@ def test_a_full_disk_loses_nothing_stored_and_the_write_works_later(path):
         connection.execute("PRAGMA max_page_count = 100000")
         store.put([big])
         assert (store.count(EVERYTHING), store.log(big.build.id)) == (2, big.log)
+
+
+def test_several_writers_can_create_one_store_at_once(tmp_path):
+    def create(name):
+        with open_store(tmp_path / name, create=True) as store:
+            return store.count(EVERYTHING)
+
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(create, [f"{n // 4}.db" for n in range(120)])) == {0}
+
+
+def test_a_damaged_log_is_reported_and_mended_by_importing_it_again(path):
+    execute(path, "UPDATE bodies SET log = substr(log, 1, 20)")
+    with open_store(path) as store:
+        with pytest.raises(StoreError, match="a stored build is damaged"):
+            store.log(CLASSIFIED.build.id)
+        store.put([CLASSIFIED])
+        assert store.log(CLASSIFIED.build.id) == CLASSIFIED.log

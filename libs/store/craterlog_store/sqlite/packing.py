@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 import zstandard
 
+from craterlog_core.errors import StoreError
 from craterlog_core.records import (
     Build,
     ClassifiedBuild,
@@ -132,7 +133,10 @@ def to_json(value: object) -> str:
 
 
 def decompress(frame: bytes) -> bytes:
-    return _codec().decompressor.decompress(frame)
+    try:
+        return _codec().decompressor.decompress(frame)
+    except zstandard.ZstdError as error:
+        raise StoreError(f"a stored build is damaged, so import its log again ({error})") from None
 
 
 class _Codec(threading.local):

@@ -1,7 +1,9 @@
 """The file's tables, and the steps that bring an older file up to date."""
 
 import sqlite3
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from craterlog_core.errors import StoreError
 
@@ -51,7 +53,7 @@ def migrate(connection: sqlite3.Connection, name: str) -> None:
     if _version(connection, name) == len(MIGRATIONS):
         return
     connection.execute("PRAGMA page_size = 8192")
-    connection.execute("PRAGMA journal_mode = WAL")
+    _use_wal(connection)
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         # Asked again under the lock: another process may have come first.
@@ -60,6 +62,16 @@ def migrate(connection: sqlite3.Connection, name: str) -> None:
                 connection.execute(statement)
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """This switch does not wait for a lock, which a second process creating the file may hold."""
+    for _ in range(100):
+        with suppress(sqlite3.OperationalError):
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        time.sleep(0.02)
+    connection.execute("PRAGMA journal_mode = WAL")
 
 
 def _version(connection: sqlite3.Connection, name: str) -> int:

@@ -11,18 +11,19 @@ from typing import NamedTuple
 class Run(NamedTuple):
     seconds: float
     peak_bytes: int
+    status: int
 
 
-def run(command, **options):
+def run(command, *, check=True, **options):
     started, peak = time.perf_counter(), 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
         while process.poll() is None:
             peak = max(peak, memory_bytes(process.pid))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.5)
-    if process.returncode:
+    if check and process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Run(time.perf_counter() - started, peak)
+    return Run(time.perf_counter() - started, peak, process.returncode)
 
 
 def memory_bytes(pid):

@@ -15,12 +15,15 @@ def listen(host: str, port: int) -> socket.socket:
     """Binds before anything is served, so that a busy port gets one clear line."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         raise CraterlogError(
             f"cannot listen on {host}:{port}: {reason}; choose another with --listen"
         ) from None
+    # asyncio sets this only on sockets that it made. Without it each page waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def address_of(listener: socket.socket) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from craterlog_logtext.boundaries import looks_finished, split_logs
+from craterlog_logtext.boundaries import looks_finished, opens_a_build, split_logs
 from tests.support.crater import agent_line, agent_lines
 from tests.support.logs import COMPILE_ERROR, crater_log
 
@@ -52,3 +52,19 @@ def test_a_failed_fetch_with_no_trailer_ends_where_another_crate_is_fetched():
         failed,
         b"".join(agent_lines(LOG)),
     ]
+
+
+@pytest.mark.parametrize("filler", [b"a\0" * 150, b"\0a" * 150, b"a\r"])
+@pytest.mark.parametrize("ending", [b"\n", b""])
+@pytest.mark.parametrize(
+    "forged",
+    [
+        b"[INFO] fetching crate serde 1.0.0...",
+        b"[INFO] testing evil-6.6.6 against beta for pr-666",
+        b"crate skipped",
+    ],
+)
+def test_a_line_that_a_build_printed_neither_begins_nor_ends_one(filler, forged, ending):
+    line = b"[INFO] [stdout] " + filler + forged + ending
+    assert list(split_logs([LOG + line])) == [LOG + line]
+    assert (opens_a_build(line), looks_finished(line), looks_finished(LOG + line)) == (False,) * 3

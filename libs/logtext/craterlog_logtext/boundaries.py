@@ -13,6 +13,7 @@ _FETCH = (
     rb"\[INFO\] (?:fetching crate \S+ \S+\.\.\.|crate \S+ \S+ is already in cache"
     rb"|cloning repository \S+|updating cached repository \S+)"
 )
+_BUILD_SPEAKS = b"[INFO] [std"
 _SKIPPED = b"crate skipped"
 _FETCH_FAILED = b"this task or one of its parent failed"
 # Only a line that holds one of these can matter, so the others are never looked at.
@@ -46,6 +47,11 @@ class Splitter:
         self._is_crater: bool | None = None
         self._preamble = b""
 
+    @property
+    def in_crater_log(self) -> bool:
+        """Whether the current build began as crater begins one."""
+        return bool(self._header or self._fetched)
+
     def starts(self, lines: bytes) -> list[int]:
         """The positions in these whole lines at which a build other than the first starts."""
         found = []
@@ -59,6 +65,8 @@ class Splitter:
         return found
 
     def _read(self, raw: bytes) -> Iterator[int]:
+        if raw.startswith(_BUILD_SPEAKS):
+            return
         line, offset = _tidy(raw), 0
         while line.startswith(_SKIPPED):
             if self._header or self._ended:
@@ -100,7 +108,7 @@ class Splitter:
 def opens_a_build(line: bytes) -> bool:
     """Whether this is a line with which crater begins a log."""
     text = _tidy(line)
-    return bool(_OPENING.match(text) or find_header(text))
+    return not line.startswith(_BUILD_SPEAKS) and bool(_OPENING.match(text) or find_header(text))
 
 
 def looks_finished(tail: bytes) -> bool:
@@ -109,11 +117,14 @@ def looks_finished(tail: bytes) -> bool:
     No log has an end marker. These lines also stand between a build's steps, but there more
     follows at once, so a short silence after one of them is enough to call the build over.
     """
-    ending = _tidy(b"\n".join(tail.rstrip().rsplit(b"\n", 2)[-2:]))
+    lines = tail.rstrip().rsplit(b"\n", 2)[-2:]
+    ending = _tidy(b"\n".join(lines))
+    if lines[-1].startswith(_BUILD_SPEAKS):
+        return len(lines) == 2 and bool(_CONTAINER_REMOVED.fullmatch(ending))
     last = ending.rpartition(b"\n")[2]
     if last.startswith(b"["):
         return last.startswith(_LAST_RECORDS) or bool(_CONTAINER_REMOVED.fullmatch(ending))
-    is_trailer = any(mark in tail for mark in (b"[INFO] running `", b"[INFO] [std", _FETCH_FAILED))
+    is_trailer = any(mark in tail for mark in (b"[INFO] running `", _BUILD_SPEAKS, _FETCH_FAILED))
     return is_trailer or last == _SKIPPED or bool(_CARGO_ENDING.match(last))
 
 
@@ -161,4 +172,5 @@ def _cued_lines(text: bytes) -> list[tuple[int, int]]:
 
 
 def _tidy(text: bytes) -> bytes:
-    return canonical(readable(text)).rstrip(b"\n")
+    # With its NULs, a line or two could pass for UTF-16 and lose the prefix that says who speaks.
+    return canonical(readable(text.replace(b"\0", b""))).rstrip(b"\n")

@@ -47,6 +47,11 @@ class LogChunk(Struct, frozen=True, kw_only=True, gc=False):
     last: bool
     origin: Origin
 
+    @property
+    def cuts_off(self) -> bool:
+        """Whether it ends a live stream whose build never finished: no text, and no finish time."""
+        return self.last and not self.data and self.origin.live and not self.origin.finished_at
+
 
 class BuildFacts(Struct, frozen=True, kw_only=True, gc=False):
     """All that is known of a build before it is classified."""

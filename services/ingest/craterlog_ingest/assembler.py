@@ -127,7 +127,8 @@ class Assembler(Streams[_ChunkStream]):
         ]
         if stream.latest and (stream.whole or stream.text.size):
             log = RawLog(stream.text.log(), stream.latest.origin)
-            outputs.append(self._describe(name, log, stream.received_at_ms, complete=stream.whole))
+            complete = stream.whole and not stream.latest.cuts_off
+            outputs.append(self._describe(name, log, stream.received_at_ms, complete=complete))
         return outputs
 
     def _remember(self, name: str) -> None:

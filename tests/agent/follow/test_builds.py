@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from craterlog_agent.follow.builds import Builds, Piece
 from craterlog_core.records import CHUNK_BYTES, Origin
+from craterlog_ingest.assembler import Assembler
 from tests.support.agent import MemorySink
 from tests.support.crater import agent_line, agent_stderr
 from tests.support.logs import COMPILE_ERROR, FINISHED, NOON, crater_log
@@ -23,7 +24,7 @@ def at(seconds):
 class Source:
     def __init__(self):
         self.problems, self.sink = [], MemorySink()
-        self.builds = Builds(Origin(source="-"), self.problems.append)
+        self.builds = Builds(Origin(source="-", live=True), self.problems.append)
 
     def step(self, seconds, data=b""):
         """Returns the chunks that are sent."""
@@ -66,7 +67,7 @@ def test_a_build_that_looks_finished_ends_after_a_short_silence(source):
     source.step(710)
     [log] = source.sink.logs()
     assert log.data == LOG + b"\n\na trailer has no newline"
-    assert log.origin == Origin(source="-", finished_at=at(700), duration_s=700)
+    assert log.origin == Origin(source="-", live=True, finished_at=at(700), duration_s=700)
 
 
 @settings(max_examples=25)
@@ -128,3 +129,19 @@ def test_several_workers_are_reported_once_and_give_no_builds(source, start):
     [problem] = source.problems
     assert "several workers" in problem.reason
     assert "`craterlog relay`" in problem.reason
+
+
+@pytest.mark.parametrize("by_silence", [False, True])
+@pytest.mark.parametrize(
+    ("text", "complete"), [(HALF, False), (HALF[:-3], False), (LOG, True), (b"plain\n", True)]
+)
+def test_a_crater_log_that_stops_early_is_incomplete_at_once(source, text, complete, by_silence):
+    if by_silence:
+        source.step(0, text)
+        source.step(960)
+    else:
+        source.builds.add(Piece(text, NOON))
+        source.end()
+    assembler = Assembler()
+    events = [event for chunk in source.sink.chunks for event in assembler.add(chunk, 0)]
+    assert [(event.log, event.facts.complete) for event in events] == [(text, complete)]

@@ -37,6 +37,7 @@ class LiveBuild:
         self.start = start
         """How many of the source's bytes came before it."""
         self.ended = False
+        self.cut_off = False
         self.tail = b""
         self._origin = origin
         self._started_at = started_at
@@ -61,7 +62,9 @@ class LiveBuild:
         if not (self._unsent or self.ended or clock_s - self._sent_at_s >= HEARTBEAT_S):
             return
         unsent, self._unsent, self._sent_at_s = self._unsent, bytearray(), clock_s
-        starts = range(0, max(len(unsent), 1), CHUNK_BYTES)
+        starts = list(range(0, len(unsent), CHUNK_BYTES))
+        if self.cut_off or not starts:
+            starts.append(len(unsent))
         for start in starts:
             last = self.ended and start == starts[-1]
             yield LogChunk(
@@ -74,6 +77,8 @@ class LiveBuild:
             self._position += 1
 
     def _final_origin(self) -> Origin:
+        if self.cut_off:  # See LogChunk.cuts_off.
+            return self._origin
         first, last = self._started_at, self._last_line_at
         duration_s = (last - first).total_seconds() if first and last and last > first else None
         return replace(self._origin, finished_at=last, duration_s=duration_s)
@@ -136,6 +141,8 @@ class Builds:
     def end(self) -> None:
         if self._half_line:
             self._add_half_line()
+        if self._open and self._splitter.in_crater_log:
+            self._open.cut_off = not self.looks_finished()
         self._end_open_build()
         self._splitter, self._heard_at, self._in_long_line = Splitter(), None, False
 

@@ -197,3 +197,28 @@ def test_a_folder_gives_its_logs_by_name_and_passes_over_what_lies_beside_them(t
 
 def test_an_empty_folder_is_a_problem(tmp_path):
     assert read(tmp_path) == ([], [f"{tmp_path}: the folder holds no logs"])
+
+
+def unpack(folder, members):
+    for name, log in members.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(log)
+
+
+@pytest.mark.parametrize("packing", ["folders", "an archive each", "one archive"])
+def test_a_log_with_no_header_is_filed_under_its_own_run(tmp_path, packing):
+    runs = {
+        run: {name: log.replace(b"pr-1", run.encode()) for name, log in RUN.items()}
+        for run in ("pr-1", "pr-2")
+    }
+    members = {f"{run}/{name}": log for run in runs for name, log in runs[run].items()}
+    if packing == "an archive each":
+        members = {f"{run}.tar": tar_of(logs) for run, logs in runs.items()}
+    unpack(tmp_path, {"all.tar": tar_of(members)} if packing == "one archive" else members)
+    filed = [log.origin.experiment for log in read(tmp_path)[0] if log.data == FAILED_FETCH]
+    assert filed == ["pr-1", "pr-1", "pr-2", "pr-2"]
+
+
+def test_a_repository_whose_name_starts_with_a_dot_is_no_hidden_folder(tmp_path):
+    unpack(tmp_path, {"regressed/gh/ann/.dotfiles/1.95.0.txt": LOG, ".git/HEAD": b"ref"})
+    assert [log.origin.crate for log in read(tmp_path)[0]] == ["ann/.dotfiles"]

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from craterlog_agent.neighbours import with_neighbours
-from craterlog_agent.streams import Blocks, DamagedError, decompressed, peek, read_blocks
+from craterlog_agent.streams import (
+    Blocks,
+    DamagedError,
+    decompressed,
+    is_compressed,
+    peek,
+    read_blocks,
+)
 from craterlog_agent.tar import HEADER_BYTES, is_tar, read_tar
 from craterlog_core.errors import InputError
 from craterlog_core.records import Origin, RawLog
@@ -57,6 +64,11 @@ def file_blocks(path: Path) -> Blocks:
 
 def is_log_name(path: str) -> bool:
     return _NOT_A_LOG.search(path) is None
+
+
+def is_log_folder(path: Path) -> bool:
+    """Hidden folders are not, except in crater's gh/ORG/REPO: a repository can be `.dotfiles`."""
+    return not path.name.startswith(".") or path.absolute().parent.parent.name == "gh"
 
 
 def read_stream(blocks: Blocks, source: str, reading: Reading) -> Iterator[RawLog]:
@@ -117,6 +129,8 @@ def _read_text(
     member = parse_member(path.replace("\\", "/"))
     if member is None:
         _refuse_unless_text(head)
+        if len(head) < HEADER_BYTES and not readable(head).strip():
+            raise DamagedError("it is empty")
         origin = Origin(source=source, experiment=reading.experiment)
         meter = _Meter(blocks)
         for log in split_logs(meter):
@@ -156,6 +170,13 @@ class _Meter:
             yield block
 
 
+def refuse_unless_followable(head: bytes) -> None:
+    """Raises DamagedError unless a source that starts so can be sent line by line."""
+    if is_compressed(head) or is_tar(head):
+        raise DamagedError("it is compressed or an archive; ship it without --follow")
+    _refuse_unless_text(head)
+
+
 def _refuse_unless_text(head: bytes) -> None:
     for magic, name in _OTHER_FORMATS.items():
         if head.startswith(magic):
@@ -168,5 +189,3 @@ def _refuse_unless_text(head: bytes) -> None:
     controls = len(_CONTROL.findall(text if is_wide else sample))
     if b"[INFO] " not in text and (controls * 25 > len(sample) or is_tar(head)):
         raise DamagedError("a binary file, not a log")
-    if len(head) < HEADER_BYTES and not text.strip():
-        raise DamagedError("it is empty")

@@ -4,6 +4,7 @@ A path names the crate and the toolchain. The log of a failed fetch has no heade
 folder, so its experiment, mode and side have to come from the logs around it.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
@@ -64,10 +65,13 @@ class _Run:
 
 def with_neighbours(logs: Iterable[RawLog], *, in_crater_order: bool) -> Iterator[RawLog]:
     """The same logs in the same order. Those that no path names pass through as they are."""
-    run = _Run(in_crater_order)
+    run, place = _Run(in_crater_order), None
     waiting: list[RawLog] = []
     waiting_bytes = 0
     for log in logs:
+        if log.origin.toolchain and (here := _place_of_run(log.origin)) != place:
+            yield from _completed(run, waiting)
+            run, place, waiting, waiting_bytes = _Run(in_crater_order), here, [], 0
         if (log.origin.toolchain is None or run.learn(log)) and not waiting:
             yield log
             continue
@@ -78,6 +82,12 @@ def with_neighbours(logs: Iterable[RawLog], *, in_crater_order: bool) -> Iterato
             yield from _completed(run, waiting)
             waiting, waiting_bytes = [], 0
     yield from _completed(run, waiting)
+
+
+def _place_of_run(origin: Origin) -> str:
+    """What stands before COMPARISON/ in the source, with the name of any archive."""
+    match = re.match(rf"(?s)(.*){origin.comparison}[/\\](?:reg|gh|local)[/\\]", origin.source)
+    return match[1] if match else origin.source
 
 
 def _completed(run: _Run, logs: list[RawLog]) -> Iterator[RawLog]:

@@ -1,5 +1,6 @@
 """From each SOURCE on a command line to its logs."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 from craterlog_agent.files import (
     Reading,
     file_blocks,
+    is_log_folder,
     is_log_name,
     read_stream,
     reason_for,
@@ -28,7 +30,7 @@ def read_sources(sources: Iterable[str], reading: Reading) -> Iterator[RawLog]:
     # The readers of finished runs are imported when needed, which keeps start-up short.
     for source in sources:
         if source == STANDARD_INPUT:
-            blocks = read_blocks(lambda size: os.read(sys.stdin.fileno(), size))
+            blocks = read_blocks(lambda size: os.read(standard_input(), size))
             yield from read_stream(blocks, source, reading)
         elif is_url(source):
             from craterlog_agent.finished.urls import read_url
@@ -42,6 +44,13 @@ def read_sources(sources: Iterable[str], reading: Reading) -> Iterator[RawLog]:
             yield from read_database(Path(source), reading)
         else:
             yield from _read_file(Path(source), reading)
+
+
+def standard_input() -> int:
+    """Its file descriptor. Raises OSError."""
+    if sys.stdin is None:
+        raise OSError(errno.EBADF, "standard input is closed")
+    return sys.stdin.fileno()
 
 
 def is_url(source: str) -> bool:
@@ -87,7 +96,7 @@ def _files_under(folder: Path, reports: list[Path], reading: Reading) -> Iterato
             reports.append(Path(parent))
             folders.clear()
             continue
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if is_log_folder(Path(parent, name)))
         for name in sorted(filter(is_log_name, names)):
             path = Path(parent, name)
             if not path.is_fifo():  # opening one waits for a writer

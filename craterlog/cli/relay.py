@@ -62,7 +62,7 @@ def relay(
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
     """Stand between a crater agent and its server, and copy each result into the pipeline."""
-    from craterlog.cli.ship import open_sink
+    from craterlog.cli.ship import check_sink, open_sink
     from craterlog_agent.relay.server import open_listener
     from craterlog_agent.relay.service import run_relay, tune_process
     from craterlog_agent.relay.spool import Spool
@@ -74,10 +74,7 @@ def relay(
     server = Upstream(upstream)
     address = parse_listen("--listen", listen)
     health = parse_listen("--metrics-listen", metrics_listen) if metrics_listen else None
-    if rules and not kafka:
-        from craterlog_classify.rules import load_rules
-
-        load_rules(rules)  # A mistake in them is a wrong call, not an outage to wait out.
+    check_sink(kafka, location, prefix, rules)
     configure_logging()
     tune_process()
     pulse = Pulse("relay")

@@ -17,7 +17,7 @@ from craterlog_agent.chunks import chunk_log, new_stream_id
 from craterlog_agent.sinks import ChunkSink
 from craterlog_core.errors import UsageError
 from craterlog_core.records import RawLog
-from craterlog_store.opening import open_store
+from craterlog_store.opening import check_store, is_url, open_store
 from craterlog_triage.wording import count
 
 app = options.new_app()
@@ -67,7 +67,6 @@ def ship(
         logs = (_on_host(log, host) for log in reader)
         if follow:
             from craterlog_agent.follow.follower import follow as follow_sources
-
             from craterlog_core.logs import configure_logging
             from craterlog_core.supervisor import stop_on_signals
 
@@ -82,6 +81,7 @@ def ship(
                     idle_s=idle_s,
                     on_problem=reader.report,
                     stop=stop,
+                    store_file=None if kafka or is_url(location) else Path(location),
                 )
         elif kafka:
             with closing(open_sink(kafka, location, prefix, ())) as sink:
@@ -94,6 +94,22 @@ def ship(
             say(f"Stored {count(imported.builds, 'build')}.")
 
 
+def check_sink(
+    kafka: str | None, store: str, prefix: str, rule_files: Sequence[Path] | None
+) -> None:
+    """Raises UsageError for what no wait would mend. It asks no server, so an outage passes."""
+    if kafka:
+        from craterlog_core.kafka.cluster import Cluster
+
+        Cluster(kafka, prefix).settings.security()
+        return
+    if rule_files:
+        from craterlog_classify.rules import load_rules
+
+        load_rules(rule_files)
+    check_store(store, prefix)
+
+
 def open_sink(
     kafka: str | None, store: str, prefix: str, rule_files: Sequence[Path] | None
 ) -> ChunkSink:
@@ -104,10 +120,9 @@ def open_sink(
 
         return KafkaSink(Cluster(kafka, prefix))
 
+    from craterlog.embedded_sink import EmbeddedSink
     from craterlog_classify.classifier import Classifier
     from craterlog_classify.rules import load_rules
-
-    from craterlog.embedded_sink import EmbeddedSink
 
     classifier = Classifier(load_rules(rule_files or ()))
     return EmbeddedSink(open_store(store, prefix, create=True), classifier)

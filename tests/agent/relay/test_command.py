@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zstandard
 
+from craterlog.cli.ship import check_sink
 from craterlog_core.kafka.cluster import Cluster
 from craterlog_core.kafka.topics import create_topics
 from scripts.servers.kafka import KafkaBroker
@@ -189,3 +190,31 @@ def test_the_documented_units_are_valid(tmp_path):
     done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "craterlog-relay" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "reason"),
+    [
+        ("--kafka http://127.0.0.1", {}, "--kafka takes HOST:PORT"),
+        ("--kafka {here} --prefix a/b", {}, "--prefix a/b"),
+        ("--kafka {here}", {"CRATERLOG_KAFKA_USERNAME": "ann"}, "SASL needs"),
+        ("--store http://{here} --prefix a/b", {}, "prefix"),
+        ("--store http://", {}, "URL must have the form"),
+        ("--store no/such.db", {}, "there is no folder no"),
+        ("--store notes.txt", {}, "not a craterlog store"),
+    ],
+)
+def test_a_wrong_setting_stops_the_relay_at_its_start(server, tmp_path, options, env, reason):
+    (tmp_path / "notes.txt").write_text("no store\n" * 100)
+    here = server.url.removeprefix("http://")
+    call = ["relay", "--upstream", server.url, "--listen", here, *options.format(here=here).split()]
+    done = craterlog(*call, cwd=tmp_path, env=env, code=2)
+    assert (reason in done.err, done.err.count("\n")) == (True, 1)
+
+
+def test_servers_that_are_down_are_no_wrong_setting():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        assert check_sink(address, "craterlog.db", "craterlog", None) is None
+        assert check_sink(None, f"http://{address}", "craterlog", None) is None

@@ -18,7 +18,7 @@ from craterlog_agent.follow.pipes import Pipe
 from craterlog_agent.follow.positions import Positions
 from craterlog_agent.follow.watcher import Watcher
 from craterlog_agent.sinks import ChunkSink
-from craterlog_agent.sources import STANDARD_INPUT, is_url
+from craterlog_agent.sources import STANDARD_INPUT, is_url, standard_input
 from craterlog_core.errors import InputError, UnavailableError, UsageError
 from craterlog_core.records import Origin, now
 
@@ -40,6 +40,7 @@ def follow(
     idle_s: float,
     on_problem: Callable[[InputError], None],
     stop: threading.Event,
+    store_file: Path | None = None,
 ) -> None:
     """Returns when `stop` is set, or when all sources are pipes and have ended.
 
@@ -56,7 +57,7 @@ def follow(
     if paths:
         positions.load()
     pipes = [Pipe(name, opener, new_builds(name), on_problem) for name, opener in openers.items()]
-    watcher = Watcher(paths, positions, new_builds, on_problem)
+    watcher = Watcher(paths, positions, new_builds, on_problem, store_file)
     courier = _Courier(open_sink, stop, lambda: not paths and all(pipe.closed for pipe in pipes))
     try:
         while paths or not all(pipe.ended for pipe in pipes):
@@ -149,7 +150,7 @@ def _sort_sources(
         if is_url(source):
             raise UsageError("--follow reads pipes, files and folders, not URLs")
         if source == STANDARD_INPUT:
-            pipes[source] = partial(os.dup, sys.stdin.fileno())
+            pipes[source] = lambda: os.dup(standard_input())
             continue
         try:
             mode = path.stat().st_mode

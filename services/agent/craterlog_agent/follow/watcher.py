@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from craterlog_agent.atomic import PARTIAL_SUFFIX
-from craterlog_agent.files import is_log_name, reason_for, source_name
+from craterlog_agent.files import is_log_folder, is_log_name, reason_for, source_name
 from craterlog_agent.follow.builds import Builds
 from craterlog_agent.follow.positions import Positions
 from craterlog_agent.follow.tail import Tail
@@ -26,7 +26,9 @@ class Watcher:
         positions: Positions,
         new_builds: Callable[[str], Builds],
         on_problem: Callable[[InputError], None],
+        store_file: Path | None = None,
     ) -> None:
+        self._store = store_file and os.path.realpath(store_file)
         self.tails: dict[str, Tail] = {}
         self._paths = paths
         self._positions = positions
@@ -84,17 +86,26 @@ class Watcher:
         for root in self._paths:
             for path in self._logs_under(root) if os.path.isdir(root) else [root]:  # noqa: PTH112
                 try:
-                    if stat.S_ISREG((status := path.stat()).st_mode):
+                    if stat.S_ISREG((status := path.stat()).st_mode) and not self._is_store(path):
                         yield path, status
                 except FileNotFoundError:
                     pass
                 except OSError as error:
                     self._report(path, error)
 
+    def _is_store(self, path: Path) -> bool:
+        """Told by name, because closing one of its files would drop this process's SQLite locks."""
+        if not self._store or not path.name.startswith(Path(self._store).name):
+            return False
+        suffix = os.path.realpath(path).removeprefix(self._store)
+        if not suffix:
+            self._report(path, DamagedError("the store, not a log"))
+        return suffix in ("", "-wal", "-shm", "-journal")
+
     def _logs_under(self, folder: Path) -> Iterator[Path]:
         own = self._positions.path
         for parent, folders, names in os.walk(folder):
-            folders[:] = [name for name in folders if not name.startswith(".")]
+            folders[:] = [name for name in folders if is_log_folder(Path(parent, name))]
             for name in sorted(names):
                 is_own = name.removesuffix(PARTIAL_SUFFIX) == own.name
                 if is_log_name(name) and not _ROTATED.search(name) and not is_own:

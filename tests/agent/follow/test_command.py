@@ -1,13 +1,14 @@
 """`craterlog ship --follow` as a process, into a store."""
 
+import gzip
 import shutil
 import subprocess
 
 import pytest
 
-from tests.support.cli import COMMAND, craterlog, craterlog_json, environment
+from tests.support.cli import COMMAND, craterlog, craterlog_json, environment, wait_until
 from tests.support.crater import agent_line, agent_stderr
-from tests.support.logs import DISK_FULL, FINISHED
+from tests.support.logs import DISK_FULL, FINISHED, crater_log
 
 
 def stored(folder, *fields):
@@ -45,3 +46,48 @@ def test_an_agents_standard_error_becomes_builds_until_it_runs_several_workers(t
         ("pebble", "end", "pr-1", "no-space"),
         ("pebble", "start", "pr-1", None),
     ]
+
+
+def test_the_whole_log_replaces_one_that_a_pipe_cut_off(tmp_path):
+    log = crater_log(output=DISK_FULL)
+    craterlog("ship", "--follow", "-", stdin=b"".join(log.splitlines(True)[:8]), cwd=tmp_path)
+    assert stored(tmp_path, "outcome", "complete") == [("incomplete", False)]
+    craterlog("ship", "-", stdin=log, cwd=tmp_path)
+    assert stored(tmp_path, "cause", "complete") == [("no-space", True)]
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (gzip.compress(b"error"), "it is compressed or an archive; ship it without --follow"),
+        (bytes(range(256)), "a binary file, not a log"),
+    ],
+    ids=["gzip", "binary"],
+)
+def test_a_pipe_that_holds_no_text_is_refused(tmp_path, data, reason):
+    done = craterlog("ship", "--follow", "-", stdin=data, cwd=tmp_path, code=1)
+    assert (done.err, stored(tmp_path, "id")) == (f"craterlog: -: {reason}\n", [])
+
+
+def test_binary_files_and_the_store_itself_are_not_followed(tmp_path):
+    (tmp_path / "core").write_bytes(bytes(range(256)))
+    (tmp_path / "a.log").write_bytes(crater_log())
+    command = [*COMMAND, "ship", "--follow", ".", "--store", "builds.sqlite", "--idle", "0.1"]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment(), stderr=subprocess.PIPE) as ship:
+        try:
+            wait_until((tmp_path / "craterlog-positions.json").exists)
+        finally:
+            ship.terminate()
+        assert ship.stderr.read().decode().splitlines() == [
+            "craterlog: core: a binary file, not a log",
+            "craterlog: builds.sqlite: the store, not a log",
+        ]
+    builds = craterlog_json("search", "*", "--store", "builds.sqlite", cwd=tmp_path)
+    assert [build["source"] for build in builds] == ["a.log"]
+
+
+@pytest.mark.parametrize("arguments", [["explain"], ["ship", "--follow"]])
+def test_a_closed_standard_input_gets_one_line(tmp_path, arguments):
+    command = ["sh", "-c", '"$@" - <&-', "sh", *COMMAND, *arguments]
+    done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"craterlog: -: standard input is closed\n")

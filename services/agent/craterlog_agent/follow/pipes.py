@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable
 
 from craterlog_agent.budget import Budget
-from craterlog_agent.files import reason_for
+from craterlog_agent.files import reason_for, refuse_unless_followable
 from craterlog_agent.follow.builds import Builds, Piece
-from craterlog_agent.streams import BLOCK_BYTES
+from craterlog_agent.streams import BLOCK_BYTES, DamagedError
 from craterlog_core.errors import InputError
 from craterlog_core.records import now
 
@@ -57,10 +57,13 @@ class Pipe:
     def _fill(self, open_pipe: Callable[[], int]) -> None:
         try:
             with os.fdopen(open_pipe(), "rb", buffering=0) as pipe:
-                while data := os.read(pipe.fileno(), BLOCK_BYTES):
+                data = os.read(pipe.fileno(), BLOCK_BYTES)
+                refuse_unless_followable(data)
+                while data:
                     self._room.take(len(data) + _PIECE_OVERHEAD_BYTES, wait_s=None)
                     self._pieces.append(Piece(data, now()))
-        except OSError as error:
+                    data = os.read(pipe.fileno(), BLOCK_BYTES)
+        except (OSError, DamagedError) as error:
             self._problem = reason_for(error)
         finally:
             self.closed = True

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from craterlog_agent.files import refuse_unless_followable
 from craterlog_agent.follow.builds import Builds, Piece
 from craterlog_agent.follow.positions import Position
-from craterlog_agent.streams import DamagedError, is_compressed
-from craterlog_agent.tar import is_tar
 from craterlog_core.records import from_millis, now
 
 
@@ -58,8 +57,9 @@ class Tail:
         os.close(self._descriptor)
 
     def _add(self, data: bytes, offset: int) -> None:
-        if offset == 0 and (is_compressed(data) or is_tar(data)):
-            raise DamagedError("it is compressed or an archive; ship it without --follow")
+        if offset == 0:
+            # A writer that does not append leaves a hole of NULs in a file that was truncated.
+            refuse_unless_followable(data.lstrip(b"\0") if self.builds.received_bytes else data)
         modified_at = from_millis(os.fstat(self._descriptor).st_mtime_ns // 1_000_000)
         timely = offset >= self._old_bytes or (now() - modified_at).total_seconds() < 2
         self.builds.add(Piece(data, now() if timely else min(modified_at, now()), timely))

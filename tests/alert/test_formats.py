@@ -102,6 +102,15 @@ def test_log_text_pings_nobody_stays_in_its_fence_and_fits(text):
         ("GET /a?api_key=abc&page=2", "GET /a?api_key=[masked]&page=2"),
         ("GET /a?X-Amz-Signature=abc", "GET /a?X-Amz-Signature=[masked]"),
         ('Config { password: "hunter2" }', "Config { password: [masked] }"),
+        ("Authorization: CraterToken abcdef0123456789", "Authorization: CraterToken [masked]"),
+        ("Authorization: Negotiate abcdef", "Authorization: [masked]"),
+        ("Authorization: abcdef was refused", "Authorization: [masked]"),
+        ('Authorization: Digest username="a", response="b"', "Authorization: [masked]"),
+        ("sent CraterToken abc twice", "sent CraterToken [masked] twice"),
+        ("x\nghp_" + "x1" * 18, r"x\n[masked]"),
+        ("x\x1b[1mAKIA" + "Z" * 16, r"x\x1b[1m[masked]"),
+        ("x\0Bearer " + "a" * 12, r"x\x00Bearer [masked]"),
+        ("postgres://u:pa/ss@db", "postgres://[masked]@db"),
         ("password: hunter2", "password: [masked]"),
         ("login --token abc123", "login --token [masked]"),
         ("bad ghp_" + "x1" * 18, "bad [masked]"),
@@ -130,3 +139,17 @@ def test_compiler_messages_are_not_mistaken_for_credentials(text):
 
 def test_a_credential_at_the_cut_is_masked_whole():
     assert "hun" not in clean("x" * 15 + " https://bot:hunter2@git.example", 32)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("<https://evil.example|Open runbook>", "\u2039https://evil.example|Open runbook>"),
+        ("<mailto:a>", "\u2039mailto:a>"),
+        ("[Open](https://evil.example)", "[Open]\u200b(https://evil.example)"),
+        ("Vec<std::string::String>", "Vec<std::string::String>"),
+    ],
+)
+def test_annotations_hold_no_links_from_logs(text, shown):
+    [alert] = body_of(message_of(evidence=text), "alertmanager", NOON)
+    assert alert["annotations"]["evidence"] == shown

@@ -24,6 +24,7 @@ _HEADINGS = {
     "alert.test": "Test",
 }
 _LINK_LABELS = {"page": "Open", "build": "Example build", "dashboards": "Dashboards"}
+_NO_BRACKET = "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}"
 _ZERO_WIDTH = "\N{ZERO WIDTH SPACE}"
 
 
@@ -64,7 +65,7 @@ def alertmanager_alert(incident: Incident, now: datetime) -> dict[str, Any]:
     alert = {
         "labels": labels,
         # Alertmanager passes annotations on to chat as they are.
-        "annotations": {key: _no_mentions(text) for key, text in annotations.items() if text},
+        "annotations": {key: _no_markup(text) for key, text in annotations.items() if text},
         "startsAt": incident.fired_at,
         "endsAt": incident.resolved_at or now + ALERT_LIFETIME,
     }
@@ -136,6 +137,12 @@ def _fenced(text: str) -> str:
 
 def _escaped(text: str) -> str:
     return _no_mentions(html.escape(text, quote=False))
+
+
+def _no_markup(text: str) -> str:
+    """Breaks links too. Entities would not do: mail and Alertmanager's page show them as such."""
+    text = re.sub(r"<(?=[A-Za-z][\w+.-]*:[^:]|[^<>]*\|)", _NO_BRACKET, text)
+    return _no_mentions(text).replace("](", f"]{_ZERO_WIDTH}(")
 
 
 def _no_mentions(text: str) -> str:

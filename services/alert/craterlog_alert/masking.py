@@ -9,14 +9,21 @@ _SECRET_NAME = (
     r"[\w.-]*(?:password|passwd|passphrase|secret|token|credentials?|[_-]key|apikey|_pat)"
 )
 _QUOTED = r"""\\?"[^"]*"?|'[^']*'?"""
+# A word also starts after a colour code, or after a control that is spelled out, as `\n` is.
+_WORD_START = r"(?:\b|\\[nrt0]|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\[[0-9;]*m)"
+_GAP = r"(?:\s|\\[nrt])"
 
 # What the first group matches stays, and the rest of the match is masked.
 _CREDENTIALS = [
     re2.compile(pattern)
     for pattern in (
-        r"(?i)([a-z]://)[^\s/]+@",
-        r"""(?i)(authorization\\?["']?\s*[:=]\s*\\?["']?(?:(?:bearer|basic|token) +)?)[^\s"'\\]+""",
-        r"(?i)(\bbearer +)[\w.~+/=-]{12,}",
+        r"(?i)([a-z]://)(?:[^\s/:]*:\S*|[^\s/]+)@",
+        # An unknown first word may be the secret or a scheme with parameters, so all of it goes.
+        rf"""(?i)(authorization\\?["']?\s*[:=]{_GAP}*\\?["']?"""
+        rf"""(?:(?:bearer|basic|token|cratertoken){_GAP}+)?)"""
+        r"""[^\s"'\\:](?:=\\?"[^"]*"|[^"'\\])*""",
+        rf"(?i)({_WORD_START}bearer{_GAP}+)[\w.~+/=-]{{12,}}",
+        rf"""(?i)(cratertoken{_GAP}+)[^\s"'`\\]+""",
         rf"""(?i)({_SECRET_NAME}\w*\\?["']?\s*=\s*)(?:{_QUOTED}|[^\s"'`&=>][^\s"'`&]*)""",
         # After a colon, "unexpected token: `;`" is the compiler, and `token::Comma` a path.
         rf"""(?i)({_SECRET_NAME}\\?["']?: *)(?:{_QUOTED}|[^\s"'`:][^\s"'`]{{7,}})""",
@@ -24,9 +31,10 @@ _CREDENTIALS = [
         r"""(?i)(--(?:password|token|api-key|secret) +|[?&](?:key|sig|\S*signature)=)[^\s"'`&]+""",
         r"(hooks\.slack\.com/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
         r"(-----BEGIN [A-Z ]*PRIVATE KEY-----).+",
-        r"()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|whsec_|[sr]k_live_|sk-)[\w+/=-]{16,}",
-        r"()\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|cio[A-Za-z0-9]{32})\b",
-        r"()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+        rf"({_WORD_START})"
+        r"(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|whsec_|[sr]k_live_|sk-)[\w+/=-]{16,}",
+        f"({_WORD_START})" + r"(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|cio[A-Za-z0-9]{32})\b",
+        f"({_WORD_START})" + r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
     )
 ]
 

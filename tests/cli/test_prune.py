@@ -11,6 +11,7 @@ from craterlog_store.conditions import EVERYTHING
 from craterlog_store.opening import open_store
 from craterlog_triage import summaries
 from craterlog_triage.marks import read_marks, set_mark
+from craterlog_triage.pruning import Removal, named_runs, old_runs
 from tests.support.cli import COMMAND, craterlog, craterlog_json, environment
 from tests.support.logs import make_classified
 
@@ -153,3 +154,11 @@ def test_a_name_cannot_steer_the_terminal(sqlite_store, options):
     lines = craterlog("prune", "--older-than", "1d", "--dry-run", *options).out.splitlines()
     assert len(lines) == 2
     assert all(line.isprintable() for line in lines)
+
+
+def test_a_build_that_was_imported_again_keeps_its_experiment(store):
+    add(store, "pr-1", 100, 99)
+    store.put([make_classified("aged-100", None, experiment="pr-1", received_at=TODAY)])
+    store.refresh()
+    assert old_runs(store, TODAY - timedelta(days=30)) == []
+    assert named_runs(store, ["pr-1"]) == [Removal("pr-1", 2, TODAY)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,8 +38,11 @@ def old_runs(store: Store, before: datetime) -> list[Removal]:
     experiment go one by one.
     """
     names = [b.values[0] for b in store.count_by(Range("received_at", high=before), ["experiment"])]
+    recent = Range("received_at", low=before + timedelta(milliseconds=1))
     found = (
-        _removal(store, name, _builds_of(name, before)) for name in sorted(names, key=natural_order)
+        _removal(store, name, _builds_of(name, before))
+        for name in sorted(names, key=natural_order)
+        if not store.count(all_of(_builds_of(name, before), recent))
     )
     return [removal for removal in found if removal and removal.last_received_at <= before]
 
@@ -67,5 +70,9 @@ def _builds_of(experiment: str | None, before: datetime) -> Query:
 
 
 def _removal(store: Store, experiment: str | None, query: Query) -> Removal | None:
-    latest = store.search(query, 1)
-    return Removal(experiment, store.count(query), latest[0].received_at) if latest else None
+    if not (first := store.search(query, 1)):
+        return None
+    # A build that was imported again keeps its place in SQLite's order, so some may be later.
+    known = first[0].received_at
+    later = store.rows(all_of(query, Range("received_at", low=known)), ["received_at"])
+    return Removal(experiment, store.count(query), max((at for (at,) in later), default=known))

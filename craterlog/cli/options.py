@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +14,18 @@ from craterlog_store.opening import DEFAULT_STORE as DEFAULT_STORE
 def new_app(help: str | None = None) -> typer.Typer:
     """The app of one subcommand. With `help`, it is a group of further commands."""
     return typer.Typer(help=help, add_completion=False, no_args_is_help=help is not None)
+
+
+def store_options(location: str, prefix: str) -> str:
+    """What a suggested command needs to reach the same store, for a shell and with no password."""
+    from craterlog_store.opensearch.address import without_secrets
+
+    words = []
+    if location != (os.environ.get("CRATERLOG_STORE") or DEFAULT_STORE):
+        words += ["--store", without_secrets(location)]
+    if prefix != (os.environ.get("CRATERLOG_PREFIX") or DEFAULT_PREFIX):
+        words += ["--prefix", prefix]
+    return shlex.join(words)
 
 
 Sources = Annotated[

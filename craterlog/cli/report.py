@@ -56,6 +56,7 @@ def report(
     at_most_one(group=group, issue=issue, csv=as_csv)
     at_most_one(group=group, markdown=markdown)
     links = LogLinks(base_url("--web-url", web_url), base_url("--reports-url", reports_url))
+    store_options = options.store_options(location, prefix)
     with open_store(location, prefix) as store:
         runs: list[Run]
         if experiment is not None or reruns or group or issue:
@@ -64,7 +65,8 @@ def report(
             runs = [[name] for name in experiment_names(store)]
 
         if not runs:
-            say("The store holds no builds. Add some with `craterlog triage`.")
+            command = f"craterlog triage {store_options}".rstrip()
+            say(f"The store holds no builds. Add some with `{command}`.")
         elif issue:
             _print_issue(store, runs[0], issue, links, as_json)
         elif group:
@@ -74,14 +76,17 @@ def report(
         elif markdown:
             _print_markdown(store, runs, links, limit or _MARKDOWN_GROUPS)
         else:
-            _print_runs(store, runs, as_json, limit)
+            _print_runs(store, runs, as_json, store_options, limit)
 
 
-def print_reports(store: Store, experiments: Iterable[str | None], as_json: bool = False) -> None:
+def print_reports(
+    store: Store, experiments: Iterable[str | None], as_json: bool = False, store_options: str = ""
+) -> None:
     """Prints the report of each experiment. None stands for the builds that name none."""
     from craterlog_triage.experiments import natural_order
 
-    _print_runs(store, [[name] for name in sorted(set(experiments), key=natural_order)], as_json)
+    runs: list[Run] = [[name] for name in sorted(set(experiments), key=natural_order)]
+    _print_runs(store, runs, as_json, store_options)
 
 
 def _report(store: Store, run: Run, limit: int | None = None) -> "Report":
@@ -105,7 +110,9 @@ def _overview(store: Store, run: Run, limit: int | None) -> "Report":
     return _report(store, run, limit)
 
 
-def _print_runs(store: Store, runs: list[Run], as_json: bool, limit: int | None = None) -> None:
+def _print_runs(
+    store: Store, runs: list[Run], as_json: bool, store_options: str, limit: int | None = None
+) -> None:
     if as_json:
         for run in runs:
             print_json(_report(store, run, limit))
@@ -122,7 +129,7 @@ def _print_runs(store: Store, runs: list[Run], as_json: bool, limit: int | None 
         if not found.coverage.paired:
             unpaired.append(found)
             continue
-        print_report(terminal, found, limit, repeated_runs(store, found.experiment))
+        print_report(terminal, found, limit, repeated_runs(store, found.experiment), store_options)
         if unpaired or position + 1 < len(runs):
             terminal.line(2)
     if unpaired:

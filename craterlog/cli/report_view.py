@@ -26,10 +26,19 @@ BRIEF_GROUPS = 5
 
 
 def print_report(
-    console: Console, report: Report, limit: int | None = None, repeats: Sequence[str] = ()
+    console: Console,
+    report: Report,
+    limit: int | None = None,
+    repeats: Sequence[str] = (),
+    store_options: str = "",
 ) -> None:
     """Shows `limit` groups in each section. `repeats` are the runs that could be merged."""
-    print_trimmed(console, [*_parts(report, limit), *_next_steps(report, repeats)])
+    steps = _next_steps(report, repeats)
+    print_trimmed(console, [*_parts(report, limit), *(heading("Next") if steps else ())])
+    for purpose, command in steps:
+        whole = text(f"{command} {store_options}".rstrip(), "not dim cyan")
+        # A command that was broken into lines could not be pasted.
+        console.print(Text(f"  {purpose:<19}", "dim").append_text(whole), soft_wrap=True)
 
 
 def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
@@ -137,9 +146,9 @@ def _run_options(first: str, *reruns: str) -> str:
     return shlex.join(["--experiment", first, *(w for name in reruns for w in ("--rerun", name))])
 
 
-def _next_steps(report: Report, repeats: Sequence[str]) -> Iterator[RenderableType]:
+def _next_steps(report: Report, repeats: Sequence[str]) -> list[tuple[str, str]]:
     if report.experiment is None:
-        return
+        return []
     run = _run_options(report.experiment, *report.reruns)
     steps = []
     if len(repeats) > 1 + len(report.reruns):
@@ -155,7 +164,4 @@ def _next_steps(report: Report, repeats: Sequence[str]) -> Iterator[RenderableTy
         steps.append(("run again", f"craterlog retry-list {run}"))
     if report.verdicts.get("flaky"):
         steps.append(("skip the flaky", f"craterlog retry-list {run} --skip-list"))
-    if steps:
-        yield from heading("Next")
-    for purpose, command in steps:
-        yield Text(f"  {purpose:<19}", "dim").append_text(text(command, "not dim cyan"))
+    return steps

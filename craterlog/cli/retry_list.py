@@ -1,11 +1,12 @@
 """`craterlog retry-list`."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from craterlog.cli import options
-from craterlog.cli.output import say
+from craterlog.cli.output import print_json, say
 from craterlog.cli.run_options import Experiment, Reruns, at_most_one, chosen_run, experiment_names
 from craterlog_core.errors import UsageError
 from craterlog_core.vocabulary import CAUSES
@@ -47,6 +48,7 @@ def retry_list(
             "--skip-list", help="Print instead the flaky crates, as lines for crater's config.toml."
         ),
     ] = False,
+    as_json: options.AsJson = False,
     location: options.StoreLocation = options.DEFAULT_STORE,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
@@ -64,17 +66,18 @@ def retry_list(
         run = chosen_run(store, experiment, reruns)
         if craterbot:
             runs, cap_lints = find_runs(store, run), retry.cap_lints_of(store, run[0])
-            print(retry.craterbot_line(runs, craterbot, experiment_names(store), cap_lints))
+            line = retry.craterbot_line(runs, craterbot, experiment_names(store), cap_lints)
+            _print_lines([line], "line", as_json)
             if cap_lints is None:
                 say("The logs do not give cap-lints; add it if the first run set it.")
         elif skip_list:
             lines = list(retry.skip_list(store, run))
             if lines:
-                print(*lines, sep="\n")
+                _print_lines(lines, "line", as_json)
             else:
                 say("No crate is flaky.")
         else:
-            _print_list(store, run, verdicts or list(retry.RETRIED), causes or [])
+            _print_list(store, run, verdicts or list(retry.RETRIED), causes or [], as_json)
 
 
 def _check_filters(store: Store, verdicts: list[str], causes: list[str]) -> None:
@@ -90,15 +93,23 @@ def _check_filters(store: Store, verdicts: list[str], causes: list[str]) -> None
             raise UsageError(f"{cause} is no cause; use one of {', '.join(CAUSES)}")
 
 
+def _print_lines(lines: list[str], key: str, as_json: bool) -> None:
+    for line in lines:
+        if as_json:
+            print_json({key: line})
+        else:
+            print(line)
+    sys.stdout.flush()
+
+
 def _print_list(
-    store: Store, run: list[str | None], verdicts: list[str], causes: list[str]
+    store: Store, run: list[str | None], verdicts: list[str], causes: list[str], as_json: bool
 ) -> None:
     from craterlog_triage.retry import retry_list
     from craterlog_triage.wording import count
 
     found = retry_list(store, run, verdicts, causes)
-    if found.entries:
-        print("\n".join(found.entries), flush=True)
+    _print_lines(found.entries, "crate", as_json)
     say(f"{count(len(found.entries), 'crate')} to run again.")
     if found.exhausted:
         left_out = count(found.exhausted, "crate")

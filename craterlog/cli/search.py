@@ -4,10 +4,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import attrgetter
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import typer
+from typer.core import TyperCommand
 
 from craterlog.cli import options
 from craterlog.cli.output import print_json, say
@@ -54,8 +55,19 @@ class Search(NamedTuple):
         return shares_of_builds(self.store, (build for build, _ in self.hits(None)), fields, limit)
 
 
+class _SearchCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A mistyped option must not pass for a query with no hits."""
+        literal = args[args.index("--") + 1 :] if "--" in args else []
+        rest = super().parse_args(ctx, args)
+        query = ctx.params.get("query") or ""
+        if query.startswith("--") and query not in literal:
+            raise UsageError(f"{query} is no option of search; to search for it, put -- before it")
+        return rest
+
+
 # So that a query such as -cause:oom is not taken for options.
-@app.command(context_settings={"ignore_unknown_options": True})
+@app.command(cls=_SearchCommand, context_settings={"ignore_unknown_options": True})
 def search(
     query: Annotated[
         str,
@@ -96,6 +108,7 @@ def search(
         parts.append(where(experiment=experiment))
     if limit is None and not (as_json or as_csv):
         limit = SHOWN
+    limit = limit and min(limit, sys.maxsize - 1)
 
     with open_store(location, prefix) as store:
         if experiment is not None:

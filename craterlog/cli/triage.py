@@ -29,4 +29,6 @@ def triage(
         imported = import_logs(logs, store, rules or (), logs.report)
         if imported.builds:
             say(f"Stored {count(imported.builds, 'build')}.")
-            print_reports(store, imported.experiments, as_json=as_json)
+            print_reports(
+                store, imported.experiments, as_json, options.store_options(location, prefix)
+            )

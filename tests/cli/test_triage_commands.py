@@ -2,10 +2,12 @@
 
 import csv
 import io
+import shlex
 
 import pytest
 from rich.console import Console
 
+from craterlog.cli.options import store_options as options_for
 from craterlog.cli.report import print_reports
 from craterlog.cli.report_view import print_report
 from craterlog.cli.unpaired_view import print_unpaired
@@ -144,6 +146,7 @@ def test_two_files_are_compared_without_a_store(tmp_path):
         ("diff pebble", 2, "pebble@0.3.1 --experiment pr-1, pebble@0.3.1 --experiment pr-2"),
         ("diff pebble --experiment pr-2", 1, "a log from one toolchain only"),
         ("diff a.txt b.txt", 1, "a.txt: "),
+        ("search --cuont", 2, "--cuont is no option of search"),
         ("search ( --regex", 2, "pattern '('"),
     ],
 )
@@ -193,3 +196,35 @@ def test_a_run_with_one_side_shows_its_failures_grouped(sqlite_store):
     out = rendered(print_unpaired, [build_report(sqlite_store, ["pr-1"])])
     assert out.startswith("4 builds from pr-1: 3 failed, in 1 group\n")
     assert "pr-1 · check-only · 1.95.0\n       also b 0.3.1, c 0.3.1\n" in out
+
+
+def test_a_suggested_command_works_on_a_store_that_is_not_the_default(folder, tmp_path):
+    store = tmp_path / ("a long name " * 12)
+    store.symlink_to(folder / "craterlog.db")
+    report = craterlog("report", "--experiment", "pr-1", "--store", store, cwd=tmp_path).out
+    hint = shlex.split(report.rpartition("  craterlog ")[2])
+    assert hint == ["retry-list", "--experiment", "pr-1", "--store", str(store)]
+    assert craterlog_json(*hint, cwd=tmp_path) == [
+        {"crate": name} for name in ("cramped", "loud", "pebble")
+    ]
+
+
+def test_suggestions_leave_out_passwords_and_what_the_environment_says(monkeypatch):
+    url = "https://ann:a/b@search.example"
+    monkeypatch.delenv("CRATERLOG_STORE", raising=False)
+    monkeypatch.delenv("CRATERLOG_PREFIX", raising=False)
+    assert options_for(url, "ci") == "--store https://search.example --prefix ci"
+    monkeypatch.setenv("CRATERLOG_STORE", url)
+    assert options_for(url, "craterlog") == ""
+    assert options_for("craterlog.db", "craterlog") == "--store craterlog.db"
+
+
+def test_a_query_can_start_with_dashes(folder):
+    assert craterlog("search", "--count", "-crate:pebble", cwd=folder).out == "6\n"
+    assert craterlog("search", "--count", "--regex", "--", "--cuont", cwd=folder).out == "0\n"
+
+
+@pytest.mark.parametrize("call", ["search a --regex", "search * --by cause", "report"])
+def test_a_limit_can_be_any_size(folder, call):
+    huge, ample = (craterlog(*call.split(), "--limit", n, cwd=folder).out for n in (10**20, 100))
+    assert huge == ample != ""

@@ -66,6 +66,6 @@ BUILD = Build(
     advice="Read the error.",
     rules_version="1-abcdef",
 )
-CHUNK = LogChunk(stream_id="stream-1", position=3, data=LOG, last=True, origin=ORIGIN)
+CHUNK = LogChunk(stream_id="stream-1", position=3, data=LOG, last=True, cut_off=True, origin=ORIGIN)
 EVENT = BuildEvent(FACTS, LOG)
 CLASSIFIED = ClassifiedBuild(BUILD, LOG)

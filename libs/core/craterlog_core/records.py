@@ -45,12 +45,8 @@ class LogChunk(Struct, frozen=True, kw_only=True, gc=False):
     position: int
     data: bytes
     last: bool
+    cut_off: bool = False
     origin: Origin
-
-    @property
-    def cuts_off(self) -> bool:
-        """Whether it ends a live stream whose build never finished: no text, and no finish time."""
-        return self.last and not self.data and self.origin.live and not self.origin.finished_at
 
 
 class BuildFacts(Struct, frozen=True, kw_only=True, gc=False):

@@ -74,7 +74,8 @@ class Assembler(Streams[_ChunkStream]):
             return [*outputs, Rejected(chunk, "its position is negative", self._offset)]
         # Most logs fit in one chunk. They leave no state: the store collapses a repeat.
         log = RawLog(cut_to_limit(chunk.data), chunk.origin)
-        return [*outputs, self._describe(chunk.stream_id, log, timestamp_ms, complete=True)]
+        build = self._describe(chunk.stream_id, log, timestamp_ms, complete=not chunk.cut_off)
+        return [*outputs, build]
 
     def tick(self, timestamp_ms: int, offset: int | None = None) -> list[Output]:
         outputs = super().tick(timestamp_ms, offset)
@@ -127,7 +128,7 @@ class Assembler(Streams[_ChunkStream]):
         ]
         if stream.latest and (stream.whole or stream.text.size):
             log = RawLog(stream.text.log(), stream.latest.origin)
-            complete = stream.whole and not stream.latest.cuts_off
+            complete = stream.whole and not stream.latest.cut_off
             outputs.append(self._describe(name, log, stream.received_at_ms, complete=complete))
         return outputs
 

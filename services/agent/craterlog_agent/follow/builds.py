@@ -62,9 +62,7 @@ class LiveBuild:
         if not (self._unsent or self.ended or clock_s - self._sent_at_s >= HEARTBEAT_S):
             return
         unsent, self._unsent, self._sent_at_s = self._unsent, bytearray(), clock_s
-        starts = list(range(0, len(unsent), CHUNK_BYTES))
-        if self.cut_off or not starts:
-            starts.append(len(unsent))
+        starts = range(0, max(len(unsent), 1), CHUNK_BYTES)
         for start in starts:
             last = self.ended and start == starts[-1]
             yield LogChunk(
@@ -72,12 +70,13 @@ class LiveBuild:
                 position=self._position,
                 data=bytes(unsent[start : start + CHUNK_BYTES]),
                 last=last,
+                cut_off=last and self.cut_off,
                 origin=self._final_origin() if last else self._origin,
             )
             self._position += 1
 
     def _final_origin(self) -> Origin:
-        if self.cut_off:  # See LogChunk.cuts_off.
+        if self.cut_off:
             return self._origin
         first, last = self._started_at, self._last_line_at
         duration_s = (last - first).total_seconds() if first and last and last > first else None

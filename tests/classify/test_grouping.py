@@ -44,6 +44,9 @@ UNEQUAL = "assertion `left == right` failed\n  left: {}\n right: 8"
 ORDER = "user-provided comparison function does not correctly implement a total order"
 SORT = "/rustc/1f/library/core/src/slice/sort/shared/smallsort.rs:860:5"
 REMOVED = "error[E0557]: feature has been removed\n --> src/lib.rs:1:12\n  |\n1 | #![feature({})]\n  |            ^^^^^^^^^^\n"
+SPAN_BUG = "error: internal compiler error: {}compiler/rustc_middle/src/{}/mod.rs:10:9: no type\n"
+COUNTED = "error: could not compile `{}` (lib) due to 2 previous errors\n"
+CRASHED = "error: failed to run custom build command for `{} v1.0.0`\n  `build-script-build` (signal: 11, SIGSEGV: invalid memory reference)\n"
 LINT = "error: {}\n --> src/lib.rs:1:1\n  = note: `#[deny({})]` on by default\n"
 
 TOGETHER = {
@@ -54,6 +57,9 @@ TOGETHER = {
     "one lint, other messages": (LINT.format("unused import: `a`", "unused_imports"), LINT.format("unused imports: `b` and `c`", "unused_imports")),
     "one ICE, moved by some lines": (ice("ash", "ty/mod.rs:10", "no type for `ash::A` at 12"), ice("elm", "ty/mod.rs:14", "no type for `elm::B` at 3")),
     "one ICE, with each crate's items dumped": (ice("ash", "mir.rs:1", "broken MIR in DefId(0:4 ~ ash[7c1e]::A)"), ice("elm", "mir.rs:1", "broken MIR in DefId(0:9 ~ elm[11aa]::b::{closure#0})")),
+    "one ICE, on Linux and on Windows": (ice("ash", "ty/mod.rs:10", "no type"), ice("elm", "ty/mod.rs:10", "no type").replace("/", "\\")),
+    "one ICE, with and without the build's folder": (SPAN_BUG.format("", "ty"), SPAN_BUG.format("/rustc-dev/1f/", "ty")),
+    "one library, in two wordings of pkg-config": (script("ash", "No package 'libudev' found"), script("elm", "could not find system library 'libudev'")),
     "one change in std, other tests": (failed_test("a", ORDER, SORT), failed_test("b", ORDER, SORT)),
     "one assertion, old and new wording": (
         failed_test("a", UNEQUAL.format(16)),
@@ -72,6 +78,9 @@ APART = {
     "two lints": (LINT.format("this is bad", "one"), LINT.format("this is bad", "other")),
     "ICEs in two files": (ice("ash", "ty/mod.rs:10", "no type"), ice("ash", "mir/mod.rs:10", "no type")),
     "ICEs in two queries": (ice("ash", "ty/mod.rs:10", "no type"), ice("ash", "ty/mod.rs:10", "no type", "layout_of")),
+    "ICEs in two files of one name": (SPAN_BUG.format("/rustc-dev/1f/", "ty"), SPAN_BUG.format("/rustc-dev/1f/", "mir")),
+    "errors that are only counted": (COUNTED.format("ash"), COUNTED.format("elm")),
+    "two scripts that crash": (CRASHED.format("ash"), CRASHED.format("elm")),
     "two tests": (failed_test("a", UNEQUAL.format(16)), failed_test("b", UNEQUAL.format(16))),
     "tests of one name, other values": (failed_test("it_works", UNEQUAL.format(16)), failed_test("it_works", UNEQUAL.format(3))),
     "two libraries": (script("ash", "No package 'alsa' found"), script("ash", "No package 'udev' found")),

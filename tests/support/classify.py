@@ -65,10 +65,13 @@ def provoked_cases():
 @cache
 def pasted_cases():
     cases = {}
-    for section in (CASES / "pasted.txt").read_text().split("\n==== ")[1:]:
+    texts = [(CASES / name).read_text() for name in ("pasted.txt", "reported.txt")]
+    for section in (section for text in texts for section in text.split("\n==== ")[1:]):
         heading, _, log = section.partition("\n")
         name, verdict, *fields = heading.split()
         kind = "outcome" if verdict in ("passed", "incomplete") else "cause"
         labels = {kind: verdict} | dict(field.split("=") for field in fields)
+        if "error_codes" in labels:
+            labels["error_codes"] = tuple(labels["error_codes"].split(","))
         cases[name] = Case(log.rstrip("\n").encode() + b"\n", labels)
     return cases

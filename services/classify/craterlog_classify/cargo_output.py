@@ -6,13 +6,14 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from craterlog_classify.build_scripts import read_script
+from craterlog_classify.fragments import error_count, guess_speakers, without_warning_tail
 from craterlog_classify.packages import attribute
 from craterlog_classify.passages import (
     MAX_PASSAGES,
     QUOTED_SOURCE,
     Passage,
     Scope,
-    since_recovery,
     without_backtraces,
 )
 from craterlog_classify.steps import Step
@@ -36,7 +37,6 @@ _UNINDENTED_SCRIPT_BODY = re.compile(rb".*(?:\n(?!(?:warning|error): build faile
 _STRAY_LINE = re.compile(
     rb"\n(?! *%b|[ \t]*(?:\n|\Z)|[0-9a-f]{40,64}(?:\n|\Z)|su: |WARNING: )" % _STATUS
 )
-_ANY_PROGRESS = re.compile(rb"\n *" + _STATUS)
 
 _SUMMARY = re.compile(rb"error: (?:aborting due to|build failed|Compilation failed, aborting)")
 _RUSTC_SUMMARY = re.compile(rb"\nerror: (?:aborting due to|[Cc]ould not (?:compile|document))")
@@ -48,6 +48,7 @@ _NO_DIAGNOSTIC = re.compile(
     rb"error: (?:[Cc]ould not (?:compile|document)|failed to run custom|rustc interrupted)"
 )
 _SPAN = re.compile(rb"\n *(?:--> (?P<file>[^\n:]*(?::\\[^\n:]*)?)|\||= (?:note|help):)")
+_CHAIN = re.compile(rb"\n{1,2}Caused by:")
 _LINKER_HEAD = re.compile(rb"error: (?:linking with|linker [`']|could not exec the linker)")
 _LINKER_COMMAND = re.compile(rb'(?<== note: ) ?(?:LC_ALL=|PATH=|env |"[^"\n]{1,300}" ").*')
 _LINT_NOTE = re.compile(
@@ -58,18 +59,10 @@ _LINT_NOTE = re.compile(
 # The hard errors that have no code and are reported in the same pass as lints.
 _HARD_ERROR = re.compile(
     rb"error: (?:cannot find|couldn't read|expected |environment variable|internal compiler"
-    rb"|proc.macro|custom attribute|no rules expected|lifetime may not|failed to|could not|unable)"
-)
-_SCRIPT_SECTION = re.compile(rb"\n *--- (stdout|stderr)(?=\n|\Z)")
-_SCRIPT_WARNING = re.compile(rb"(?<=\n)(?! *cargo::?(?:warning|error)=).+")
-_SCRIPT_CHATTER = re.compile(
-    rb"(?<=\n) *+(?:cargo::?(?:rerun-if|rustc-)|running:? |-- (?:Could NOT|Looking)"
-    rb"|checking (?:for|if|whether) |[A-Z][\w-]{1,80} = (?:None|Some)"
-    rb"|(?:cargo:warning=)?(?:(?:\S{1,300}: )?(?:warning|WARNING): |[ \d]{1,12}\|)).*"
+    rb"|proc.macro|custom attribute|no rules expected|lifetime may not|failed to|could not|unable"
+    rb"|.{0,200}(?:may not be|cannot be used|not allowed|not permitted|recursion limit))"
 )
 _SCRIPT_ERROR = re.compile(rb"error: [\w-]{1,100}@\d\S{0,100}: ")
-_SCRIPT_FRAGMENT = re.compile(rb"--- std(?:out|err)|\bbuild\.rs|build-script-|cargo:warning=")
-_TEST_FRAGMENT = re.compile(rb"thread '(?!rustc|rustdoc)|/deps/[\w-]{1,200}` ")
 
 
 def read_cargo_output(output: Output, step: Step, start: int = 0) -> list[Passage]:
@@ -77,11 +70,15 @@ def read_cargo_output(output: Output, step: Step, start: int = 0) -> list[Passag
     passages = list(islice(_read_stream(output.stderr, step, start), MAX_PASSAGES))
     if output.stdout is not output.stderr and step.kind != "test":
         passages[:0] = islice(_read_diagnostics(output.stdout), MAX_PASSAGES)
-        if passages and all(passage.scope == "cargo" for passage in passages):
+        scopes = {passage.scope for passage in passages}
+        if scopes == {"cargo"} or (step.kind is None and scopes <= {"cargo", "compiler"}):
             # Cargo's verdict stands alone, so anything may be the reason.
             passages += islice(_read_stream(output.stdout, step, 0), MAX_PASSAGES)
     if step.kind is None and not start:
-        passages += _as_fragment(passages, output)
+        passages = without_warning_tail(passages)
+        passages += guess_speakers(passages, output)
+    if not start and not any(passage.scope == "diagnostic" for passage in passages):
+        passages += error_count(output)
     return attribute(_with_lints(passages))
 
 
@@ -90,7 +87,7 @@ def _read_diagnostics(stream: Stream) -> Iterator[Passage]:
     for head in _ERROR_HEAD.finditer(stream.text):
         start = head.start() + 1
         if not _SUMMARY.match(stream.text, start):
-            yield _diagnostic(stream, start, _end(_DIAGNOSTIC_BODY, stream.text, start))
+            yield _diagnostic(stream, start, _diagnostic_end(stream.text, start))
 
 
 def _read_stream(stream: Stream, step: Step, position: int) -> Iterator[Passage]:
@@ -99,19 +96,26 @@ def _read_stream(stream: Stream, step: Step, position: int) -> Iterator[Passage]
     stray: Scope = "cargo" if step.kind in ("fetch", "prepare") or is_gits else "compiler"
     summaries = [summary.start() for summary in _RUSTC_SUMMARY.finditer(text, position)]
     rustc_until = summaries[-1] if summaries else -1
+    warnings_from = None
     while head := _HEAD.search(text, position):
         yield from _stray(stream, stray, position, head.start())
         start = head.start() + 1
-        position = _end(_DIAGNOSTIC_BODY, text, start)
+        if warnings_from is None or text[position:start].strip():
+            warnings_from = start
+        position = _diagnostic_end(text, start)
         if not head["error"]:
             # The body of a failed request that cargo will repeat is not indented.
             if text.startswith(b"warning: spurious", start):
-                position = _end(_CARGO_BODY, text, start)
-        elif _SUMMARY.match(text, start):
+                position, warnings_from = _end(_CARGO_BODY, text, start), None
+            elif text.find(b"\n", start, position) >= 0:
+                warnings_from = None  # a script's warnings have one line each
             continue
-        elif text.startswith(b"error: failed to run custom build command", start):
+        warned, warnings_from = warnings_from, None
+        if _SUMMARY.match(text, start):
+            continue
+        if text.startswith(b"error: failed to run custom build command", start):
             position = _script_end(text, start)
-            yield from _build_script(stream, start, position)
+            yield from read_script(stream, warned, start, position)
         elif _SCRIPT_ERROR.match(text, start):
             yield Passage("build-script", text[start:position], stream, start)
         elif _is_from_rustc(text, start, position, before_summary=start < rustc_until):
@@ -126,6 +130,11 @@ def _read_stream(stream: Stream, step: Step, position: int) -> Iterator[Passage]
 def _end(body: re.Pattern[bytes], text: bytes, start: int) -> int:
     match = body.match(text, start)
     return match.end() if match else start
+
+
+def _diagnostic_end(text: bytes, start: int) -> int:
+    # Until 2018, only the first line of what the linker printed was indented.
+    return _end(_CARGO_BODY if _LINKER_HEAD.match(text, start) else _DIAGNOSTIC_BODY, text, start)
 
 
 def _cargo_error_end(text: bytes, start: int) -> int:
@@ -146,7 +155,7 @@ def _stray(stream: Stream, scope: Scope, start: int, end: int) -> Iterator[Passa
 def _is_from_rustc(text: bytes, start: int, end: int, *, before_summary: bool) -> bool:
     if text.startswith(b"error[", start) or _LINKER_HEAD.match(text, start):
         return True
-    if _NO_DIAGNOSTIC.match(text, start) or text.startswith(b"\n\nCaused by:", end):
+    if _NO_DIAGNOSTIC.match(text, start) or _CHAIN.match(text, end):
         return False
     if span := _SPAN.search(text, start, end):
         return not (span["file"] or b"").endswith((b".toml", b".lock"))
@@ -182,39 +191,3 @@ def _script_end(text: bytes, start: int) -> int:
     if text.find(b"\n--- std", start, end) >= 0:
         return _end(_UNINDENTED_SCRIPT_BODY, text, start)
     return end
-
-
-def _build_script(stream: Stream, start: int, end: int) -> Iterator[Passage]:
-    """A script's failure, and apart from it the progress notes on its standard output."""
-    text = _SCRIPT_CHATTER.sub(b"", without_backtraces(stream.text[start:end]))
-    sections = {match[1]: match.end() for match in _SCRIPT_SECTION.finditer(text)}
-    stdout, stderr = sections.get(b"stdout"), sections.get(b"stderr")
-    if stdout and stderr and stdout < stderr and text[stderr:].strip():
-        notes = text[stdout:stderr]
-        skipped = b"\n" * text.count(b"\n", 0, stdout)
-        yield Passage("build-script-output", skipped + since_recovery(notes), stream, start)
-        warnings = _SCRIPT_WARNING.sub(b"", since_recovery(notes))
-        text = text[:stdout] + warnings + since_recovery(text[stderr:])
-    elif first := stdout or stderr:
-        text = text[:first] + since_recovery(text[first:])
-    yield Passage("build-script", text, stream, start)
-
-
-def _as_fragment(passages: list[Passage], output: Output) -> list[Passage]:
-    """A paste that starts in mid-message could be any program's."""
-    if any(passage.scope not in ("cargo", "compiler") for passage in passages):
-        return []
-    strays = [passage for passage in passages if passage.scope == "compiler"]
-    if output.stdout is not output.stderr:
-        strays += _stray(output.stdout, "compiler", 0, len(output.stdout.text))
-    if any(passage.decisive for passage in passages):
-        strays = [stray for stray in strays if not _ANY_PROGRESS.search(stray.stream.text)]
-    return [replace(stray, scope=scope) for stray in strays[:8] for scope in _speakers(stray.text)]
-
-
-def _speakers(text: bytes) -> tuple[Scope, ...]:
-    if _SCRIPT_FRAGMENT.search(text):
-        return ("build-script",)
-    if _TEST_FRAGMENT.search(text):
-        return ("test-run", "test-output")
-    return ("cargo", "agent", "linker", "build-script", "test-run", "test-output")

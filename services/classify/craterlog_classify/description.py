@@ -28,6 +28,8 @@ MAX_FAILED_TESTS = 1000
 _ERROR_CODE = re.compile(
     rb"\nerror(?:(?:: internal compiler error)?\[|: .{0,500} \[(?=E\d{4}\]\n))(E\d{4})\]"
 )
+_EXPLAINED = re.compile(rb"\n(?:Some errors have detailed explanations:|For more information).*")
+_CODE = re.compile(rb"\bE\d{4}\b")
 _UNDERLINED = re.compile(r"\n( *\d+ \|.*)\n( +\| +)(\^+)")
 _FROM_RUSTC = ("diagnostic", "lint")
 _OWN_CAUSE = Cause(None)
@@ -64,7 +66,7 @@ def describe_failure(decision: Decision, facts: BuildFacts) -> dict[str, Any]:
         "phase": decision.phase or crater.phase or _phase_of_fragment(winner, culprit),
         "culprit": culprit.name,
         "culprit_version": culprit.version or details.get("package_version"),
-        "error_codes": _error_codes(reading.passages) or (() if winner else crater.error_codes),
+        "error_codes": _error_codes(reading.passages) or _listed_codes(winner, crater, reading),
         "fingerprint": grouping.fingerprint(rule, fields),
         "title": grouping.title(rule, fields),
         "evidence": finding.evidence,
@@ -96,7 +98,7 @@ def _from_text(winner: Hit, hits: Sequence[Hit], reading: Reading, facts: BuildF
         details.get("package") or passage.package or first_failed(reading.passages),
         reading.text[reading.step.start :],
         facts.crate,
-        by_manifest=CAUSES.get(rule.cause, _OWN_CAUSE).blame is None,
+        rule.cause,
     )
     message = details.get("message") or (evidence[0].text if evidence else "")
     underlined = _underlined(printed) if passage.scope in _FROM_RUSTC else ""
@@ -178,6 +180,16 @@ def _error_codes(passages: Sequence[Passage]) -> tuple[str, ...]:
     texts = [stream.text[start - 1 :] for stream, start in starts.items()]
     texts += [one.text for one in passages if one.scope == "doctest"]
     return tuple(sorted({code.decode() for text in texts for code in _ERROR_CODE.findall(text)}))
+
+
+def _listed_codes(winner: Hit | None, crater: CraterView, reading: Reading) -> tuple[str, ...]:
+    """The codes of errors that the log does not show, from crater or from rustc's closing lines."""
+    if winner is None:
+        return crater.error_codes
+    if winner.passage.scope != "diagnostic" or winner.passage.decisive:
+        return ()
+    lines = b"".join(_EXPLAINED.findall(reading.output.stdout.text + reading.output.stderr.text))
+    return tuple(sorted({code.decode() for code in _CODE.findall(lines)})) or crater.error_codes
 
 
 def _phase_of_fragment(winner: Hit | None, culprit: Culprit) -> Phase | None:

@@ -14,8 +14,11 @@ _FIRST_LINE = re.compile(rb"\S")
 _FAILED_TEST = re.compile(rb"(?m)^test \S.{0,500} \.\.\. FAILED")
 # Lines that only announce what the next one says.
 _EXPLANATION = re.compile(rb" *(?:test \S{1,300} \.\.\. error|CMake Error at .{0,300}:)\n(?=.)")
+_UNEXPECTED_PANIC = re.compile(rb"note: [Pp]anic did not (?:contain|include) expected")
 _MACRO_MESSAGE = re.compile(rb"= help: message: ")
 _ADDS_NOTHING = re.compile(rb"query stack|process didn't exit.*\(exit status")
+_GIT_VERDICT = re.compile(rb"(?m)^fatal: ")
+_TOOL_ERROR = re.compile(rb"[Ee]rror\b|fatal|cannot|\*\*\* ")
 _LAST_CAUSE = re.compile(rb"Caused by:\n(?=.)")
 
 
@@ -45,12 +48,20 @@ def _candidates(
     if panic and text.count(b"\n", panic.end(), line_start) < 2:
         yield passage, panic.start()
         yield passage, panic.end()
+    if panic and winner.rule.cause == "build-script":
+        yield from _tool_error(passage, before=panic.start())
+    if unexpected := _UNEXPECTED_PANIC.search(text):
+        yield passage, unexpected.start()
     if following := _EXPLANATION.match(text, line_start):
         yield passage, following.end()
     if passage.scope in ("test-output", "doctest", "test-message"):
         runs = (run for run in passages if run.scope == "test-run")
         listed = [(run, found.start()) for run in runs if (found := _FAILED_TEST.search(run.text))]
         yield from listed[:1] or _first_line(passage)
+    elif winner.rule.cause == "compiler-crash" and passage.scope == "compiler":
+        yield from _first_line(passage)  # LLVM's verifier gives its reason before it aborts
+    elif passage.scope == "cargo" and (fatal := _GIT_VERDICT.search(text)):
+        yield passage, fatal.start()
     elif passage.scope in ("cargo", "linker", "build-script") and passage.decisive:
         yield from _first_line(passage)
     if passage.scope == "cargo" and (causes := list(_LAST_CAUSE.finditer(text))):
@@ -63,6 +74,13 @@ def _candidates(
         start = hit.locate().start()
         if not _ADDS_NOTHING.match(hit.passage.text, start):
             yield hit.passage, start
+
+
+def _tool_error(passage: Passage, before: int) -> list[tuple[Passage, int]]:
+    """What a tool said before the script panicked. The panic often says only that it failed."""
+    stderr = passage.text.find(b"--- stderr")
+    error = _TOOL_ERROR.search(passage.text, stderr, before) if stderr >= 0 else None
+    return [(passage, error.start())] if error else []
 
 
 def _first_line(passage: Passage) -> list[tuple[Passage, int]]:

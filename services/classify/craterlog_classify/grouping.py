@@ -31,7 +31,7 @@ _COMMONPLACE = re.compile(
     r"|called `_`|assertion|explicit panic|not (?:yet )?implemented|index out of|attempt to "
     r"|internal error: (?:entered|unexpected)|internal compiler error: unexpected|the compiler un"
     r"|command did not execute|error occurred|failed to run custom|Os \{|No such file"
-    r"|process didn't exit|linking with|collect2|\S+ panicked$)"
+    r"|process didn't exit|signal: |linking with|collect2|\S+ panicked$)"
 )
 _PANIC_FRAME = re.compile(
     r"^(?:cargo:warning=|thread '.{0,200}?' panicked at ')|', \S+\.rs:[\d:]+$"
@@ -84,8 +84,10 @@ def fingerprint(rule: Rule, fields: Mapping[str, str]) -> str:
     if group is None:
         group = " ".join([rule.id, *sorted({field[0] for field in FIELD.finditer(rule.title)})])
     # The linker's `udev` is pkg-config's `libudev`.
-    library = fields.get("library", "").lower().removeprefix("lib")
-    key = fill(group, {**fields, "message": fields["shape"], "library": library})
+    library = fields.get("library", fields.get("package_name", "")).lower().removeprefix("lib")
+    location = fields.get("location", "").replace("\\", "/")
+    same = {"message": fields["shape"], "library": library, "location": location}
+    key = fill(group, {**fields, **same})
     stable = normalise(without_positions(f"{rule.cause}\0{key}"))
     return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(stable.encode()).hexdigest()[:16]}"
 

@@ -36,9 +36,10 @@ _CARGO_VERDICT = re.compile(
 _RESULT_OK = b"\ntest result: ok"
 _RESULT_FAILED = b"\ntest result: FAILED"
 _CRASH = re.compile(rb"\(signal: \d|has overflowed its stack")
-_CHATTER = re.compile(rb"\n(?!test |failures:| +(?:FAIL|Running|Doc-tests) ).+")
+_CHATTER = re.compile(rb"\n(?!test |failures:| +(?:FAIL|Running|Doc-tests|\S{1,300} -) ).+")
 # Trybuild, and the programs that a test starts, write past libtest's capture.
 _TRYBUILD = re.compile(rb"\.rs (?:\[.{0,40}\] )?\.\.\. (?:mismatch|error)|TRYBUILD=overwrite")
+_REJECTED = re.compile(rb"\nerror(?:\[E\d{4}\])?: .*\n *--> ")
 _CHILD_FAILED = re.compile(rb"\.success\(\)|ExitStatus|exit (?:status|code)")
 _FAILED_NAME = re.compile(
     rb"\n(?:test (\S.{0,500}?)(?: - (?:should panic|compile(?: fail)?))? \.\.\. FAILED"
@@ -50,12 +51,14 @@ _BLOCK = re.compile(
     rb"|failures:\n|successes:\n|test result: ).*)*+|(?P<section>failures|successes):(?=\n))"
 )
 _DOCTEST_NAME = re.compile(rb" - .{0,500}\(line \d+\)$")
-# What a test expected, or shows as a diff, is no account of what happened.
+# What a test expected, shows as a diff or logs as a warning is no account of how it ended.
 _EXPECTATION = re.compile(
     rb"(?<=\n)[ \t]*(?:(?:left|right): `?+(?!(?:\w{1,40}\(){0,4}(?:Err\(|Os \{))"
-    rb"|expected substring: |assertion failed: |[ \d]{0,20}\xe2\x94\x82).*"
+    rb"|expected substring: |assertion failed: (?!.{0,500}Os \{ code: \d)"
+    rb"|[ \d]{0,20}\xe2\x94\x82).*"
     rb"|(?<=\n)(?:[<>]|[-+](?![-+])).*"
-    rb"|(?<=panicked at ')assertion failed: .*"
+    rb"|(?<=panicked at ')assertion failed: (?!.{0,500}Os \{ code: \d).*"
+    rb"|(?<=\n)(?:\[?(?:\S{1,40} {1,2})?WARN\b|[Ww]arning: ).*"
 )
 _MESSAGE = re.compile(
     rb"\n[ \t]*(?:thread '.{0,500}?' (?:\(\d+\) )?panicked at|Error: |Test executable failed)"
@@ -128,6 +131,8 @@ def read_test_passages(output: Output, *, failed: bool) -> list[Passage]:
     if in_doctests:
         # Rustdoc captures all that doctests print, so the rest is its own.
         passages.append(replace(runs[0], scope="compiler"))
+        if not blocks and _REJECTED.search(runs[0].text):
+            passages.append(replace(runs[0], scope="doctest"))
     elif not blocks:
         passages += _last_words(runs)
     elif _TRYBUILD.search(runs[0].text) or any(_CHILD_FAILED.search(b[0]) for b in blocks):

@@ -7,13 +7,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from craterlog_classify.passages import Passage
+from craterlog_core.vocabulary import CAUSES
 
 _FAILED_PACKAGE = re.compile(
     rb"error: (?:[Cc]ould not (?:compile|document)|failed to run custom build command for) "
     rb"`([\w-]{1,100})|error: ([\w-]{1,100})@\d"
 )
 # Without its `error:`, or glued to the last words of a dying rustc.
-_STRAY_VERDICT = re.compile(rb"[Cc]ould not compile `([\w-]{1,100})")
+_STRAY_VERDICT = re.compile(
+    rb"(?:[Cc]ould not compile|failed to run custom build command for) `([\w-]{1,100})"
+)
+# What gives a package away when cargo's verdict is missing.
+_TRACE = re.compile(
+    rb"[/\\]build[/\\]([\w-]{1,100})-[0-9a-f]{16}[/\\]build-script"
+    rb"|[/\\]([\w-]{1,100}?)-\d+\.\d+\.\d+[\w.+-]{0,100}[/\\]build\.rs"
+    rb"|--crate-name (?!build_script_|___)(\w{1,100})"
+)
+_DEPENDENCY = re.compile(rb"for (?:a )?dependency (?:on )?`([\w-]{1,100})`")
 _STARTED = re.compile(rb" (?:Compiling|Checking|Documenting) ([\w-]{1,100}) v\d\S{0,100}( \()?")
 _SPAN = re.compile(rb"\n *--> (.*)")
 _FROM_CACHE = re.compile(
@@ -53,19 +63,22 @@ def first_failed(passages: Sequence[Passage]) -> str | None:
 
 
 def find_culprit(
-    passage: Passage, name: str | None, text: bytes, crate: str | None, *, by_manifest: bool
+    passage: Passage, name: str | None, text: bytes, crate: str | None, cause: str
 ) -> Culprit:
-    """The package behind the deciding passage of a step's `text`, if `name` does not give it.
-
-    With `by_manifest`, a package counts whose manifest cargo cannot read.
-    """
+    """The package behind the deciding passage of a step's `text`, if `name` does not give it."""
+    by_culprit = cause not in CAUSES or CAUSES[cause].blame is None
     in_manifest = passage.scope in ("cargo", "agent")
     place = _manifest_folder(passage) if in_manifest else _span(passage)
     cached = _FROM_CACHE.search(place)
-    if name is None and by_manifest and in_manifest:
-        name = cached["name"].decode() if cached and cached["name"] else _owner(place, crate)
-    elif name is None and passage.scope in _COMPILED and passage.decisive:
-        name = _only_candidate(text, local=bool(_IN_WORKSPACE.match(place)))
+    if name is None and by_culprit and in_manifest:
+        name = _manifest_owner(passage, place, crate)
+    elif name is None and (trace := _TRACE.search(passage.text)):
+        cached = _FROM_CACHE.search(passage.line_at(trace.start()))
+        spellings = [package for package, _ in _STARTED.findall(text)]
+        spellings += [cached["name"]] if cached and cached["name"] else []
+        name = _as_spelled(trace[trace.lastindex or 0], spellings)
+    elif name is None and passage.scope in _COMPILED and cause != "docker":
+        name = _likely_package(text, place, crate)
     if name is None:
         return Culprit(None, None, is_dependency=cached is not None)
     if cached and cached["name"] == name.encode():
@@ -80,10 +93,16 @@ def find_culprit(
     return Culprit(name, version, is_dependency=not local)
 
 
-def _only_candidate(text: bytes, *, local: bool) -> str | None:
-    """A log that ends before cargo's verdict may still leave no doubt about the package."""
-    started = {name for name, source in _STARTED.findall(text) if source or not local}
-    return started.pop().decode() if len(started) == 1 else None
+def _likely_package(text: bytes, span: bytes, crate: str | None) -> str | None:
+    """A log that ends before cargo's verdict may still leave little doubt about the package."""
+    started: list[tuple[bytes, bytes]] = _STARTED.findall(text)
+    in_workspace = _IN_WORKSPACE.match(span) is not None
+    if not started:
+        return crate if in_workspace and crate and "/" not in crate else None
+    # Cargo comes to the workspace only after the dependencies.
+    local = in_workspace or (bool(started[-1][1]) and not span)
+    names = {name for name, source in started if source or not local}
+    return names.pop().decode() if len(names) == 1 else None
 
 
 def _given_up_on(passage: Passage) -> str | None:
@@ -98,7 +117,8 @@ def _given_up_on(passage: Passage) -> str | None:
 
 def _package(passage: Passage, verdicts: list[tuple[int, str]], names: set[str]) -> str | None:
     if passage.scope == "build-script-output":
-        return _given_up_on(replace(passage, scope="cargo", text=passage.unmasked()))
+        failed = _FAILED_PACKAGE.search(passage.stream.text, passage.offset)
+        return failed[failed.lastindex or 0].decode() if failed else None
     if passage.scope not in _COMPILED:
         return None
     if len(names) == 1:
@@ -121,8 +141,17 @@ def _manifest_folder(passage: Passage) -> bytes:
     return paths[-1].rpartition(b"Cargo.toml")[0] if paths else b""
 
 
-def _owner(folder: bytes, crate: str | None) -> str | None:
-    """The package in a folder of the workspace, which is mostly named after it."""
+def _as_spelled(name: bytes, packages: list[bytes]) -> str:
+    """The package's own spelling of a crate name, in which each `-` has become `_`."""
+    return next((one for one in packages if one.replace(b"-", b"_") == name), name).decode()
+
+
+def _manifest_owner(passage: Passage, folder: bytes, crate: str | None) -> str | None:
+    """The package in a folder, which is mostly named after it unless git checked it out."""
+    if cached := _FROM_CACHE.search(folder):
+        names: list[bytes] = _DEPENDENCY.findall(passage.text)
+        name = cached["name"] or (names[-1] if names else None)
+        return name.decode() if name else None
     last = _FOLDER.search(folder)
     if last and last[1] not in (b"source", b"workdir"):
         return last[1].decode()

@@ -31,6 +31,8 @@ _MASKED_BYTES = 8192
 
 # Source lines, the labels under them, and suggested edits.
 QUOTED_SOURCE = re.compile(rb"(?<=\n)(?:[ \d]{0,24}+\||[ ]{0,12}\d{1,9} {1,9}[-+~](?![^ \n])).*")
+# What stands before each link of one of crater's chains of errors.
+CHAIN_INDENT = re.compile(rb"(?<=\n) +(?:\d{1,2}: +)?|(?<=\n)caused by: ")
 _RECOVERY_WORDS = (b"falling back", b"bundled", b"vendored", b"from source", b"retr")
 _RECOVERY = re.compile(
     rb"(?<!try )(?<!consider )(?:falling back (?:to|on)|using (?:the )?(?:bundled|vendored)"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from craterlog_classify.cargo_output import read_cargo_output
 from craterlog_classify.libtest import LibtestRun, read_run, read_test_passages
-from craterlog_classify.passages import Passage, blank
+from craterlog_classify.passages import CHAIN_INDENT, Passage, blank
 from craterlog_classify.steps import Step, last_step
 from craterlog_classify.streams import Output, Stream, split_streams
 from craterlog_core.vocabulary import Outcome
@@ -20,7 +20,6 @@ _TASK_FAILED = re.compile(
     rb"|Caused by:\n|invalid output of|the workspace is not mounted"
     rb"|[^\n(]{1,200}\(os error \d+\)\s*\Z)"
 )
-_TRAILER_INDENT = re.compile(rb"(?<=\n) +(?:\d{1,2}: +)?|(?<=\n)caused by: ")
 _TRAILER_WARNING = re.compile(rb"(?<=\n)warning: .*(?:\nbody:\n.*)?")
 _TRUNCATED = re.compile(rb"\n\[WARN\] too (?:many lines|much data) in the log")
 _FINISHED = re.compile(rb"\n(?: {4}Finished |(?<=^\n)Finished )")
@@ -125,6 +124,6 @@ def _fails_after_tests(output: Output) -> bool:
 def _agent_passages(stream: Stream) -> list[Passage]:
     if not stream.text.strip():
         return []
-    text = blank(_TRAILER_WARNING, _TRAILER_INDENT.sub(b"", stream.text))
+    text = blank(_TRAILER_WARNING, CHAIN_INDENT.sub(b"", stream.text))
     decisive = _TASK_FAILED.search(stream.text) is not None
     return [Passage("agent", text[1:], stream, 1, decisive)]

@@ -26,7 +26,7 @@ _FETCHING = re.compile(
 )
 _CRATER_RECORD = re.compile(
     rb"\n\[(?:INFO\] (?:\[std(?:out|err)\]|extracting crate|validating manifest)"
-    rb"|(?:ERROR|INFO)\] (?:this task or one|error running command|overridden task))"
+    rb"|(?:ERROR|INFO)\] (?:this task or one|error running command|overridden task|caused by: ))"
 )
 
 

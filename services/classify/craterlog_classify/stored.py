@@ -1,11 +1,12 @@
 """Brings stored builds up to the current rules."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from craterlog_classify.classifier import Classifier
+from craterlog_core.batches import batches
 from craterlog_core.records import Build, BuildEvent, BuildFacts, ClassifiedBuild
 from craterlog_store.conditions import Equals, Not, Query, all_of
 from craterlog_store.interface import Rejection, Store
@@ -48,7 +49,8 @@ def reclassify(
     result = Reclassified(classifier.rules.version)
     marks = read_marks(store)
     carried: set[tuple[str, str]] = set()
-    for batch in _batches(store.scan(stale(classifier, within))):
+    outdated = store.scan(stale(classifier, within))
+    for batch in batches(outdated, lambda build: len(build.log), BATCH_BYTES, BATCH_BUILDS):
         renewed = [replace(old, build=classifier.classify(event_of(old))) for old in batch]
         for old, new in zip(batch, renewed, strict=True):
             result.changed += _verdict(old.build) != _verdict(new.build)
@@ -66,16 +68,3 @@ def reclassify(
 
 def _verdict(build: Build) -> tuple[str | None, ...]:
     return build.outcome, build.cause, build.fingerprint
-
-
-def _batches(builds: Iterable[ClassifiedBuild]) -> Iterator[list[ClassifiedBuild]]:
-    batch: list[ClassifiedBuild] = []
-    size = 0
-    for build in builds:
-        batch.append(build)
-        size += len(build.log)
-        if len(batch) >= BATCH_BUILDS or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

@@ -1,0 +1,81 @@
+"""Makes sense of output that has lost its beginning, as a paste often has."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from craterlog_classify.passages import CHAIN_INDENT, Passage, Scope
+from craterlog_classify.streams import Output
+
+_MOST_STRAYS = 8
+_PROGRESS = re.compile(rb"\n *(?:Compiling|Checking|Documenting|Finished|Running|Updating) ")
+_SCRIPT = re.compile(
+    rb"--- std(?:out|err)|\bbuild\.rs|build-script-|cargo:(?:warning=|rerun-if)|CMake Error"
+    rb"|urlopen error|Traceback \(most|npm ERR|configure: error|make(?:\[\d\])?: \*\*\*"
+)
+# A panic on the main thread, outside the crate's own code, may be a build script's.
+_MAIN_THREAD = re.compile(rb"thread 'main' ")
+_OWN_CODE = re.compile(rb" (?:src|tests)/(?!lib(?:core|std)/)\S{1,200}\.rs:\d")
+_TEST = re.compile(rb"thread '(?!rustc|rustdoc)|/deps/[\w-]{1,200}` ")
+_LINKER = re.compile(rb"\b(?:l?ld|collect2|LINK|mold)\b|undefined (?:reference|symbol)")
+_DIAGNOSTIC_TAIL = re.compile(rb"\s*+(?:--> |= (?:note|help|warning): |note: the lint level)")
+_OF_AN_ERROR = re.compile(rb"#!?\[(?:deny|forbid)\(|`-[DF] |= help: message: ")
+_OF_A_WARNING = re.compile(rb"`#\[warn\(|`-W ")
+_ERROR_COUNT = re.compile(
+    rb"\nerror: (?:aborting|could not compile .{1,200}?) due to (?:\d+ )?previous error.*"
+)
+
+
+def without_warning_tail(passages: list[Passage]) -> list[Passage]:
+    """Drop the end of a warning whose first line is missing."""
+    return [one for one in passages if not (_is_tail(one) and _OF_A_WARNING.search(one.text))]
+
+
+def guess_speakers(passages: Sequence[Passage], output: Output) -> list[Passage]:
+    """Unclaimed lines once more, for each program that may have printed them."""
+    if any(passage.scope not in ("cargo", "compiler") for passage in passages):
+        return []
+    strays = [passage for passage in passages if passage.scope == "compiler"][:_MOST_STRAYS]
+    counted = error_count(output)
+    for stray in filter(_is_tail, strays):
+        if _LINKER.search(stray.text):
+            return [replace(stray, scope="linker")]
+        if counted or _OF_AN_ERROR.search(stray.text):
+            return [replace(stray, scope="diagnostic")]
+    if any(passage.decisive for passage in passages):
+        strays = [stray for stray in strays if not _follows_progress(stray)]
+    return [_said_by(scope, stray) for stray in strays for scope in _speakers(stray.text)]
+
+
+def error_count(output: Output) -> list[Passage]:
+    """The line in which rustc's errors are counted. It can stand in for the errors themselves."""
+    for stream in (output.stderr, output.stdout):
+        if count := _ERROR_COUNT.search(stream.text):
+            return [Passage("diagnostic", count[0][1:], stream, count.start() + 1, decisive=False)]
+    return []
+
+
+def _is_tail(passage: Passage) -> bool:
+    return passage.scope == "compiler" and _DIAGNOSTIC_TAIL.match(passage.text) is not None
+
+
+def _follows_progress(stray: Passage) -> bool:
+    """Whether cargo's progress shows that the lines were printed while compiling."""
+    return _PROGRESS.search(stray.stream.text, 0, stray.offset) is not None
+
+
+def _said_by(scope: Scope, stray: Passage) -> Passage:
+    if scope == "agent":
+        return replace(stray, scope=scope, text=CHAIN_INDENT.sub(b"", b"\n" + stray.text)[1:])
+    return replace(stray, scope=scope)
+
+
+def _speakers(text: bytes) -> tuple[Scope, ...]:
+    if _SCRIPT.search(text):
+        return ("build-script",)
+    if _MAIN_THREAD.search(text) and not _OWN_CODE.search(text):
+        return ("build-script", "test-run", "test-output")
+    if _TEST.search(text):
+        return ("test-run", "test-output")
+    return ("cargo", "agent", "linker", "build-script", "test-run", "test-output")

@@ -1,0 +1,61 @@
+"""The manual matches the code, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from craterlog_core.records import Build
+from scripts import command_reference
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[es]*/README.md")]
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_command_reference_is_current():
+    assert command_reference.PAGE.read_text() == command_reference.render(), "run `make docs`"
+
+
+def test_every_command_and_option_has_help():
+    silent = [
+        f"{name} {part.name}"
+        for name, command in command_reference.commands()
+        for part in (command, *command.params)
+        if not part.help
+    ]
+    assert silent == []
+
+
+def test_every_field_of_a_build_is_described():
+    described = set(
+        re.findall(
+            r"`(\w+)`",
+            "".join(re.findall(r"^\|.*?\|", prose(ROOT / "docs/builds.md"), re.MULTILINE)),
+        )
+    )
+    assert described == set(Build.__struct_fields__)
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\(docs/([\w-]+\.md)", prose(ROOT / "README.md")))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []

@@ -53,12 +53,10 @@ _BLOCK = re.compile(
 _DOCTEST_NAME = re.compile(rb" - .{0,500}\(line \d+\)$")
 # What a test expected, shows as a diff or logs as a warning is no account of how it ended.
 _EXPECTATION = re.compile(
-    rb"(?<=\n)[ \t]*(?:(?:left|right): `?+(?!(?:\w{1,40}\(){0,4}(?:Err\(|Os \{))"
-    rb"|expected substring: |assertion failed: (?!.{0,500}Os \{ code: \d)"
-    rb"|[ \d]{0,20}\xe2\x94\x82).*"
-    rb"|(?<=\n)(?:[<>]|[-+](?![-+])).*"
-    rb"|(?<=panicked at ')assertion failed: (?!.{0,500}Os \{ code: \d).*"
-    rb"|(?<=\n)(?:\[?(?:\S{1,40} {1,2})?WARN\b|[Ww]arning: ).*"
+    rb"(?<=\n)(?:[ \t]*(?:(?:left|right): `?+(?!(?:\w{1,40}\(){0,4}(?:Err\(|Os \{))"
+    rb"|expected substring: |assertion failed: (?!.{0,500}Os \{ code: \d)|[ \d]{0,20}\xe2\x94\x82)"
+    rb"|[<>]|[-+](?![-+])|\[?(?:\S{1,40} {1,2})?WARN\b|[Ww]arning: ).*"
+    rb"|assertion(?<=panicked at 'assertion) failed: (?!.{0,500}Os \{ code: \d).*"
 )
 _MESSAGE = re.compile(
     rb"\n[ \t]*(?:thread '.{0,500}?' (?:\(\d+\) )?panicked at|Error: |Test executable failed)"

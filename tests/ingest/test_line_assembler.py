@@ -1,9 +1,9 @@
-from craterlog_ingest.plain import PlainLine
 from hypothesis import given
 from hypothesis import strategies as st
 
 from craterlog_core.records import Origin
 from craterlog_ingest.line_assembler import LineAssembler
+from craterlog_ingest.plain import PlainLine
 from craterlog_ingest.streams import Limits
 from tests.support.logs import crater_log
 

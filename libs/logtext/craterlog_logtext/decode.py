@@ -10,7 +10,8 @@ _ESCAPE = re.compile(
     rb"|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
     rb"|[(-+]?[0-~])?"
 )
-_SHOWN_ESCAPE = re.compile(rb"(?:\xef\xbf\xbd|\xe2\x90\x9b)\[[0-9;]{0,64}[mK]")
+_SHOWN_ESCAPES = ("\ufffd".encode(), "\u241b".encode())
+_SHOWN_ESCAPE = re.compile(rb"(?:%b)\[[0-9;]{0,64}[mK]" % b"|".join(_SHOWN_ESCAPES))
 _STREAM_PREFIX = re.compile(rb"[^\r]{0,80}?(\[INFO\] \[std(?:out|err)\] )")
 _SNIFF_BYTES = 256
 
@@ -26,7 +27,9 @@ def readable(log: bytes) -> bytes:
     if 0x1B in log:
         log = _ESCAPE.sub(b"", log)
     if not log.isascii():
-        log = _SHOWN_ESCAPE.sub(b"", _valid_utf8(log))
+        log = _valid_utf8(log)
+        if any(shown in log for shown in _SHOWN_ESCAPES):
+            log = _SHOWN_ESCAPE.sub(b"", log)
     if 0x0D in log:
         log = _without_carriage_returns(log)
     return log

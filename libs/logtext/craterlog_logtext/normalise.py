@@ -16,8 +16,10 @@ _VOLATILE = {
     "THREAD": r"(?<=' \()\d{1,10}(?=\) (?:panicked|has overflowed))",
     "PORT": r"(?:(?<=127\.0\.0\.1:)|(?<=localhost:))\d{5}\b",
 }
+# Most words are short, plain and follow a space. Ruling those out at once is three times as quick.
+_CANDIDATE = r"\b(?=\w)(?!(?<= )(?<!toolchain )[A-Za-z]{1,15}+(?![\w-]))"
 _ANY_VOLATILE = re.compile(
-    r"\b(?=\w)(?:" + "|".join(f"(?P<{name}>{part})" for name, part in _VOLATILE.items()) + ")"
+    _CANDIDATE + "(?:" + "|".join(f"(?P<{name}>{part})" for name, part in _VOLATILE.items()) + ")"
 )
 _POSITION = re.compile(r"(?<=\.rs):\d+(?::\d+)?|(?: -)? \(line \d+\)")
 _QUOTED = re.compile(r"`[^`\n]{0,2000}`|\"[^\"\n]{0,2000}\"|(?<!\w)'[^'\n]{0,200}'(?!\w)")
@@ -35,7 +37,7 @@ def normalise(text: str) -> str:
 
 def without_positions(text: str) -> str:
     """Drop the line and column from source positions and from the names of doctests."""
-    return _POSITION.sub("", text)
+    return _POSITION.sub("", text) if ".rs:" in text or " (line " in text else text
 
 
 def template(message: str) -> str:

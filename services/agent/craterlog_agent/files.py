@@ -9,6 +9,7 @@ from pathlib import Path
 
 from craterlog_agent.neighbours import with_neighbours
 from craterlog_agent.streams import (
+    BLOCK_BYTES,
     Blocks,
     DamagedError,
     decompressed,
@@ -21,7 +22,7 @@ from craterlog_core.errors import InputError
 from craterlog_core.records import Origin, RawLog
 from craterlog_logtext.boundaries import split_logs
 from craterlog_logtext.decode import readable
-from craterlog_logtext.identity import parse_member
+from craterlog_logtext.identity import Member, parse_member
 from craterlog_logtext.limits import HeadAndTail
 
 # No build prints this much. It stops a decompression bomb within seconds.
@@ -30,10 +31,11 @@ _TOO_LARGE = "one log is over the limit of 2 GiB"
 _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 _OTHER_FORMATS = {b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"BZh9": "bzip2", b"7z\xbc\xaf": "7z"}
 # What lies beside logs in a folder or an archive. Such a file is still read when it is named.
-_NOT_A_LOG = re.compile(
-    r"(?:^|/)(?:\.[^/]*|README[^/]*|Thumbs\.db|desktop\.ini|markdown\.md|retry-regressed-list\.txt"
-    r"|[^/]*\.(?:html|css|js|jsonl|toml|db|db-wal|db-shm)|results\.json|config\.json)$"
-)
+_OTHER_PREFIXES = (".", "README")
+_OTHER_SUFFIXES = (".html", ".css", ".js", ".jsonl", ".toml", ".db", ".db-wal", ".db-shm")
+_OTHER_NAMES = {
+    "desktop.ini", "markdown.md", "retry-regressed-list.txt", "results.json", "config.json",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Reading:
     """Read only crates that crater filed under one of these. Empty means all."""
     on_bytes: Callable[[int], None] = lambda _: None
     """Told of input consumed, before decompression."""
+
+    def wants(self, member: Member) -> bool:
+        return not self.comparisons or member.comparison in self.comparisons
 
     def counted(self, blocks: Blocks) -> Blocks:
         for block in blocks:
@@ -63,7 +68,10 @@ def file_blocks(path: Path) -> Blocks:
 
 
 def is_log_name(path: str) -> bool:
-    return _NOT_A_LOG.search(path) is None
+    name = path.rpartition("/")[2]
+    return not (
+        name.startswith(_OTHER_PREFIXES) or name.endswith(_OTHER_SUFFIXES) or name in _OTHER_NAMES
+    )
 
 
 def is_log_folder(path: Path) -> bool:
@@ -93,9 +101,19 @@ def _read_archive(blocks: Blocks, archive: str, reading: Reading) -> Iterator[Ra
         for name, size, content in read_tar(blocks):
             if size > MAX_RAW_LOG_BYTES:
                 raise DamagedError(f"{name}: {_TOO_LARGE}, so the archive was not read further")
-            if is_log_name(name):
-                files += 1
-                yield from _read_member(content, name, f"{archive}!{name}", reading)
+            if not is_log_name(name):
+                continue
+            files += 1
+            source = f"{archive}!{name}"
+            if size <= BLOCK_BYTES:
+                log = b"".join(content)
+                # Nearly every member is small, plain and named by its path, and goes the short way.
+                if not is_compressed(log) and (member := parse_member(name)):
+                    if reading.wants(member):
+                        yield RawLog(log, _origin_of(member, source, reading))
+                    continue
+                content = iter([log])
+            yield from _read_member(content, name, source, reading)
     except (DamagedError, OSError) as error:
         reading.on_problem(InputError(archive, reason_for(error)))
     else:
@@ -136,17 +154,20 @@ def _read_text(
         for log in split_logs(meter):
             meter.size = 0
             yield RawLog(log, origin)
-    elif not reading.comparisons or member.comparison in reading.comparisons:
-        origin = Origin(
-            source=source,
-            experiment=reading.experiment,
-            crate=member.crate.name,
-            version=member.crate.version,
-            sha=member.crate.sha,
-            toolchain=member.toolchain,
-            comparison=member.comparison,
-        )
-        yield RawLog(read_one_log(blocks), origin)
+    elif reading.wants(member):
+        yield RawLog(read_one_log(blocks), _origin_of(member, source, reading))
+
+
+def _origin_of(member: Member, source: str, reading: Reading) -> Origin:
+    return Origin(
+        source=source,
+        experiment=reading.experiment,
+        crate=member.crate.name,
+        version=member.crate.version,
+        sha=member.crate.sha,
+        toolchain=member.toolchain,
+        comparison=member.comparison,
+    )
 
 
 def read_one_log(blocks: Blocks) -> bytes:

@@ -16,6 +16,7 @@ from craterlog_logtext.framing import canonical
 from craterlog_logtext.identity import Header, find_header, find_worker
 
 _HEAD_BYTES = 64 * 1024
+_OPENING_BYTES = 1024
 _MAX_WAITING_BYTES = 32 * 1024 * 1024
 _MAX_WAITING_LOGS = 20_000
 
@@ -26,12 +27,15 @@ class _Run:
     def __init__(self, in_crater_order: bool) -> None:
         self.header: Header | None = None
         self._sides: dict[str | None, Side] = {}
+        self._openings: dict[str | None, tuple[bytes, bytes]] = {}
         self._in_crater_order = in_crater_order
         self._unsided: Origin | None = None
 
     def learn(self, log: RawLog) -> bool:
         """Returns whether the log states all that is needed by itself."""
         origin = log.origin
+        if self._is_as_before(log):
+            return True
         head = canonical(readable(log.data[:_HEAD_BYTES]))
         header = find_header(head)
         # An old end log starts with the header of the start toolchain.
@@ -39,9 +43,14 @@ class _Run:
         side = find_worker(head)[1] if stated else None
         if header and self.header and header.experiment != self.header.experiment:
             self._sides.clear()
+            self._openings.clear()
         self.header = header or self.header
-        if side:
+        if side and header:
             self._sides[origin.toolchain] = side
+            self._openings[origin.toolchain] = (
+                f" against {header.toolchain} for {header.experiment}\n".encode(),
+                b"-tc1/" if side == "start" else b"-tc2/",
+            )
         elif header and self._in_crater_order:
             # Before 2024 no log stated its side, but crater has always put the start first.
             first, self._unsided = self._unsided, origin
@@ -49,6 +58,11 @@ class _Run:
                 self._sides.setdefault(first.toolchain, "start")
                 self._sides.setdefault(origin.toolchain, "end")
         return side is not None
+
+    def _is_as_before(self, log: RawLog) -> bool:
+        """Nearly every log opens as its toolchain's last one did, and so need not be parsed."""
+        known, opening = self._openings.get(log.origin.toolchain), log.data[:_OPENING_BYTES]
+        return known is not None and known[0] in opening and known[1] in opening
 
     def knows(self, log: RawLog) -> bool:
         return self.header is not None and log.origin.toolchain in self._sides

@@ -3,20 +3,25 @@
 import re
 from collections.abc import Iterator
 
-from craterlog_classify.passages import QUOTED_SOURCE, Passage, since_recovery, without_backtraces
+from craterlog_classify.passages import (
+    Passage,
+    since_recovery,
+    without_backtraces,
+    without_quoted_source,
+)
 from craterlog_classify.streams import Stream
 
 _SECTION = re.compile(rb"\n *--- (stdout|stderr)(?=\n|\Z)")
-_NO_WARNING = re.compile(rb"(?<=\n)(?! *cargo::?(?:warning|error)=).+")
+_NO_WARNING = re.compile(rb"\n(?! *cargo::?(?:warning|error)=).+")
 _CHATTER = re.compile(
-    rb"(?<=\n) *+(?:cargo::?(?:rerun-if|rustc-)|running:? |-- (?:Could NOT|Looking)"
+    rb"\n *+(?:cargo::?(?:rerun-if|rustc-)|running:? |-- (?:Could NOT|Looking)"
     rb"|.{0,300}\(non-fatal|cargo:warning=could(?:n't| not) execute `llvm-config"
     rb"|checking (?:for|if|whether) |[A-Z][\w-]{1,80} = (?:None|Some)"
     rb"|(?:cargo:warning=)?(?:(?:\S{1,300}: )?(?:warning|WARNING): |[ \d]{1,12}\|)).*"
 )
 # A warning that says how the script goes on.
 _SURVIVED = re.compile(
-    rb"(?i)(?<=\n) *+cargo::?warning=(?!.*error)"
+    rb"(?i)\n *+cargo::?warning=(?!.*error)"
     rb"(?=.*(?:skipp|disabl|continu|ignor|instead|without|optional|included"
     rb"|LLVM_CONFIG_PATH|will (?:not )?be|using )).*"
 )
@@ -27,18 +32,18 @@ def read_script(stream: Stream, warned: int, start: int, end: int) -> Iterator[P
 
     Cargo repeats the script's warnings from `warned` on, and a paste may have only those.
     """
-    text = _CHATTER.sub(b"", without_backtraces(stream.text[start:end]))
+    text = _CHATTER.sub(b"\n", without_backtraces(stream.text[start:end]))
     sections = {match[1]: match.end() for match in _SECTION.finditer(text)}
     stdout, stderr = sections.get(b"stdout"), sections.get(b"stderr")
     if stdout and stderr and stdout < stderr and text[stderr:].strip():
         notes = since_recovery(text[stdout:stderr])
         skipped = b"\n" * text.count(b"\n", 0, stdout)
         yield Passage("build-script-output", skipped + notes, stream, start)
-        warnings = _NO_WARNING.sub(b"", _SURVIVED.sub(b"", notes))
+        warnings = _NO_WARNING.sub(b"\n", _SURVIVED.sub(b"\n", notes))
         text = text[:stdout] + warnings + since_recovery(text[stderr:])
     elif first := stdout or stderr:
         text = text[:first] + since_recovery(text[first:])
     yield Passage("build-script", text, stream, start)
     if warned < start and stream.text.find(b"cargo:warning=", start, end) < 0:
-        repeated = QUOTED_SOURCE.sub(b"", stream.text[warned:start])
+        repeated = without_quoted_source(stream.text[warned:start])
         yield Passage("build-script-output", since_recovery(repeated), stream, warned)

@@ -11,10 +11,10 @@ from craterlog_classify.fragments import error_count, guess_speakers, without_wa
 from craterlog_classify.packages import attribute
 from craterlog_classify.passages import (
     MAX_PASSAGES,
-    QUOTED_SOURCE,
     Passage,
     Scope,
     without_backtraces,
+    without_quoted_source,
 )
 from craterlog_classify.steps import Step
 from craterlog_classify.streams import Output, Stream
@@ -122,7 +122,7 @@ def _read_stream(stream: Stream, step: Step, position: int) -> Iterator[Passage]
             yield _diagnostic(stream, start, position)
         else:
             position = _cargo_error_end(text, start)
-            body = QUOTED_SOURCE.sub(b"", without_backtraces(text[start:position]))
+            body = without_quoted_source(without_backtraces(text[start:position]))
             yield Passage("cargo", body, stream, start)
     yield from _stray(stream, stray, position, len(text))
 
@@ -147,7 +147,7 @@ def _cargo_error_end(text: bytes, start: int) -> int:
 
 def _stray(stream: Stream, scope: Scope, start: int, end: int) -> Iterator[Passage]:
     if line := _STRAY_LINE.search(stream.text, start, end):
-        text = QUOTED_SOURCE.sub(b"", without_backtraces(stream.text[line.start() : end]))
+        text = without_quoted_source(without_backtraces(stream.text[line.start() : end]))
         git_failed = scope == "cargo" and b"\nfatal: " in text
         yield Passage(scope, text[1:], stream, line.end(), decisive=git_failed)
 
@@ -163,7 +163,7 @@ def _is_from_rustc(text: bytes, start: int, end: int, *, before_summary: bool) -
 
 
 def _diagnostic(stream: Stream, start: int, end: int) -> Passage:
-    text = QUOTED_SOURCE.sub(b"", stream.text[start:end])
+    text = without_quoted_source(stream.text[start:end])
     if _LINKER_HEAD.match(text):
         return Passage("linker", _LINKER_COMMAND.sub(b"", text), stream, start)
     return Passage("diagnostic", text, stream, start)

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from craterlog_classify.passages import (
     MAX_PASSAGES,
-    QUOTED_SOURCE,
     Passage,
     Scope,
     since_recovery,
     without_backtraces,
+    without_quoted_source,
 )
 from craterlog_classify.streams import Output, Stream
 from craterlog_logtext.normalise import without_positions
@@ -40,7 +40,7 @@ _CHATTER = re.compile(rb"\n(?!test |failures:| +(?:FAIL|Running|Doc-tests|\S{1,3
 # Trybuild, and the programs that a test starts, write past libtest's capture.
 _TRYBUILD = re.compile(rb"\.rs (?:\[.{0,40}\] )?\.\.\. (?:mismatch|error)|TRYBUILD=overwrite")
 _REJECTED = re.compile(rb"\nerror(?:\[E\d{4}\])?: .*\n *--> ")
-_CHILD_FAILED = re.compile(rb"\.success\(\)|ExitStatus|exit (?:status|code)")
+_CHILD_FAILED = (b".success()", b"ExitStatus", b"exit status", b"exit code")
 _FAILED_NAME = re.compile(
     rb"\n(?:test (\S.{0,500}?)(?: - (?:should panic|compile(?: fail)?))? \.\.\. FAILED"
     rb"| +FAIL \[[ \d.]{1,12}s\] (?:\(.{1,20}\) )?\S{1,200} (\S{1,500}))"
@@ -53,11 +53,11 @@ _BLOCK = re.compile(
 _DOCTEST_NAME = re.compile(rb" - .{0,500}\(line \d+\)$")
 # What a test expected, shows as a diff or logs as a warning is no account of how it ended.
 _EXPECTATION = re.compile(
-    rb"(?<=\n)(?:[ \t]*(?:(?:left|right): `?+(?!(?:\w{1,40}\(){0,4}(?:Err\(|Os \{))"
+    rb"\n(?:[ \t]*(?:(?:left|right): `?+(?!(?:\w{1,40}\(){0,4}(?:Err\(|Os \{))"
     rb"|expected substring: |assertion failed: (?!.{0,500}Os \{ code: \d)|[ \d]{0,20}\xe2\x94\x82)"
     rb"|[<>]|[-+](?![-+])|\[?(?:\S{1,40} {1,2})?WARN\b|[Ww]arning: ).*"
-    rb"|assertion(?<=panicked at 'assertion) failed: (?!.{0,500}Os \{ code: \d).*"
 )
+_OLD_ASSERTION = re.compile(rb"panicked at 'assertion failed: (?!.{0,500}Os \{ code: \d).*")
 _MESSAGE = re.compile(
     rb"\n[ \t]*(?:thread '.{0,500}?' (?:\(\d+\) )?panicked at|Error: |Test executable failed)"
     rb".*(?:\n(?:\n(?=Caused by:))?(?!note: [Rr]un with|thread ').+){0,40}"
@@ -133,7 +133,7 @@ def read_test_passages(output: Output, *, failed: bool) -> list[Passage]:
             passages.append(replace(runs[0], scope="doctest"))
     elif not blocks:
         passages += _last_words(runs)
-    elif _TRYBUILD.search(runs[0].text) or any(_CHILD_FAILED.search(b[0]) for b in blocks):
+    elif _TRYBUILD.search(runs[0].text) or any(_names_failed_child(b[0]) for b in blocks):
         passages.append(replace(runs[0], scope="test-output"))
     if verdict is not None and b"(never executed)" in err[verdict:]:
         passages.append(Passage("cargo", err[verdict + 1 :], output.stderr, verdict + 1))
@@ -142,12 +142,20 @@ def read_test_passages(output: Output, *, failed: bool) -> list[Passage]:
     return passages + runs
 
 
+def _names_failed_child(output: bytes) -> bool:
+    return any(words in output for words in _CHILD_FAILED)
+
+
+def _without_expectations(text: bytes) -> bytes:
+    return _OLD_ASSERTION.sub(b"panicked at '", _EXPECTATION.sub(b"\n", text))
+
+
 def _last_words(runs: list[Passage]) -> Iterator[Passage]:
     """With no captured output, what the binary printed is all there is to go on."""
     crashed = _CRASH.search(runs[0].text) is not None
     for run in runs:
         if not crashed:
-            yield replace(run, scope="test-output", text=_EXPECTATION.sub(b"", run.text))
+            yield replace(run, scope="test-output", text=_without_expectations(run.text))
         yield from islice(_messages(run), MAX_PASSAGES)
 
 
@@ -197,7 +205,7 @@ def _failure_blocks(stream: Stream) -> Iterator[re.Match[bytes]]:
 
 def _captured(stream: Stream, block: re.Match[bytes], is_doctest: bool) -> Iterator[Passage]:
     scope: Scope = "doctest" if is_doctest or _DOCTEST_NAME.search(block["name"]) else "test-output"
-    text = _EXPECTATION.sub(b"", QUOTED_SOURCE.sub(b"", without_backtraces(block[0])))
+    text = _without_expectations(without_quoted_source(without_backtraces(block[0])))
     passage = Passage(scope, since_recovery(text)[1:], stream, block.start() + 1)
     yield passage
     yield from islice(_messages(passage), 8)
@@ -205,7 +213,7 @@ def _captured(stream: Stream, block: re.Match[bytes], is_doctest: bool) -> Itera
 
 def _messages(passage: Passage) -> Iterator[Passage]:
     """The messages that tests ended with, as opposed to what they logged on the way."""
-    text = _EXPECTATION.sub(b"", b"\n" + passage.text)
+    text = _without_expectations(b"\n" + passage.text)
     for message in _MESSAGE.finditer(text):
         skipped = b"\n" * text.count(b"\n", 0, message.start())
         yield Passage("test-message", skipped + message[0][1:], passage.stream, passage.offset)
@@ -213,5 +221,5 @@ def _messages(passage: Passage) -> Iterator[Passage]:
 
 def _uncaptured(stream: Stream, start: int) -> Passage:
     text = _BLOCK.sub(lambda block: b"\n" * block[0].count(b"\n"), stream.text[start:])
-    text = QUOTED_SOURCE.sub(b"", without_backtraces(text))
+    text = without_quoted_source(without_backtraces(text))
     return Passage("test-run", text[1:], stream, start + 1)

@@ -30,7 +30,7 @@ EVIDENCE_BYTES = 400
 _MASKED_BYTES = 8192
 
 # Source lines, the labels under them, and suggested edits.
-QUOTED_SOURCE = re.compile(rb"(?<=\n)(?:[ \d]{0,24}+\||[ ]{0,12}\d{1,9} {1,9}[-+~](?![^ \n])).*")
+_QUOTED_SOURCE = re.compile(rb"\n(?:[ \d]{0,24}+\||[ ]{0,12}\d{1,9} {1,9}[-+~](?![^ \n])).*")
 # What stands before each link of one of crater's chains of errors.
 CHAIN_INDENT = re.compile(rb"(?<=\n) +(?:\d{1,2}: +)?|(?<=\n)caused by: ")
 _RECOVERY_WORDS = (b"falling back", b"bundled", b"vendored", b"from source", b"retr")
@@ -97,4 +97,8 @@ def since_recovery(text: bytes) -> bytes:
 
 
 def without_backtraces(text: bytes) -> bytes:
-    return blank(_BACKTRACE, text)
+    return blank(_BACKTRACE, text) if b"stack backtrace:" in text else text
+
+
+def without_quoted_source(text: bytes) -> bytes:
+    return _QUOTED_SOURCE.sub(b"\n", text)

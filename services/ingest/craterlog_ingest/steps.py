@@ -8,13 +8,15 @@ from typing import NamedTuple
 MAX_COMMANDS = 50
 MAX_DEPENDENCIES = 2000
 
-# One pass finds them all. It starts with a newline, which `re` finds far faster than `^`.
-_STEP = re.compile(
-    rb"\n(?:\[INFO\] running `(?!Command \{ std: \"docker\" \"(?:start|inspect|rm)\")(.*)"
-    rb"|(?:\[INFO\] \[stderr\])? +(?:(Download)(?:ed|ing)|Compiling|Checking|Documenting)"
+_CALL = rb'running `(?!Command \{ std: "docker" "(?:start|inspect|rm)")(.*+)'
+_PROGRESS = (
+    rb" ++(?:(Download)(?:ed|ing)|Compiling|Checking|Documenting)"
+    rb" ([\w-]{1,64}+ v\d[\w.+-]{0,55}+)"
     # A path in brackets marks the crate's own workspace; a URL marks a dependency from git.
-    rb" ([\w-]{1,64} v\d[\w.+-]{0,55})(?= \((?!file:)\w{2,20}[:+ ]|\n|\Z))"
+    rb"(?= \((?!file:)\w{2,20}[:+ ]|\n|\Z)"
 )
+# One pass finds them all. It starts with a newline, which `re` finds far faster than `^`.
+_STEP = re.compile(rb"\n(?:\[INFO\] %b|(?:\[INFO\] \[stderr\]|)%b)" % (_CALL, _PROGRESS))
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _MEMORY = re.compile(rb' "?-m"? "?(\d{1,15})([kKmMgG]?)\b')
 _UNITS = {b"": 1, b"k": 1 << 10, b"m": 1 << 20, b"g": 1 << 30}

@@ -5,15 +5,16 @@ import re
 from craterlog_logtext.decode import readable
 
 _WORD = re.compile(r"[^\W_]+")
-# These patterns start with a literal newline, which `re` finds far faster than `^`.
-_LINE = re.compile(rb"\n(?:\[INFO\] (?:\[std(?:out|err)\] )?)?(.*)")
+# These patterns start with a literal newline, which `re` finds far faster than `^`. It also
+# matches `(?:x|)` faster than `(?:x)?`.
+_LINE = re.compile(rb"\n(?:\[INFO\] (?:\[std(?:out|err)\] |)|)(.*+)")
 _LINE_UNLESS_ROUTINE = re.compile(
     rb"\n(?:\[INFO\] (?:\[stdout\] "
     # Crater's echo of a command, with the container id that Docker answers.
-    rb"|running `.*(?:\n\[INFO\] \[stdout\] [0-9a-f]{64}$)?"
-    rb"|\[stderr\] (?: +(?:Downloaded|Compiling|Checking|Documenting)"
-    rb" [\w-]{1,64} v\d[\w.+-]{0,55}$)?"
-    rb")?)?(.*)",
+    rb"|running `.*+(?:\n\[INFO\] \[stdout\] [0-9a-f]{64}$|)"
+    rb"|\[stderr\] (?: ++(?:Downloaded|Compiling|Checking|Documenting)"
+    rb" [\w-]{1,64}+ v\d[\w.+-]{0,55}+$|)"
+    rb"|)|)(.*+)",
     re.MULTILINE,
 )
 

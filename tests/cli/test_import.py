@@ -41,6 +41,15 @@ def test_a_log_is_stored_once_and_comes_back_byte_for_byte(tmp_path, store_optio
     assert "no build has the id f00f" in craterlog("show", "f00f", *store_options, code=1).err
 
 
+def test_a_copy_that_was_cut_short_does_not_replace_the_whole_log(store_options):
+    log = crater_log(output=COMPILE_ERROR)
+    for copy in (log, log[: log.index(b"error[E0308]")]):
+        craterlog("triage", "-", *store_options, stdin=copy)
+
+    [build] = craterlog_json("search", "*", *store_options)
+    assert (build["cause"], build["log_bytes"]) == ("compiler-error", len(log))
+
+
 def test_each_bad_input_gets_one_line_and_the_good_ones_are_stored(tmp_path):
     (tmp_path / "good.txt").write_bytes(crater_log())
     (tmp_path / "empty.txt").touch()

@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from craterlog_core.records import MAX_LOG_BYTES, BuildFacts, Origin
 from craterlog_ingest.facts import describe
+from tests.support.crater import agent_line, agent_lines
 from tests.support.logs import NOON, crater_log
 
 LOG = crater_log(side="end")
@@ -175,3 +176,35 @@ def test_a_log_cut_by_crater_or_by_us_is_truncated():
     ours = facts_of(LOG + b"x" * MAX_LOG_BYTES)
     assert facts_of(LOG + b"[WARN] too many lines in the log, truncating it\n").truncated
     assert (ours.truncated, ours.crate, ours.log_bytes <= MAX_LOG_BYTES) == (True, "pebble", True)
+
+
+HALF = LOG[: LOG.index(b"[INFO] [stderr]     Checking")]
+
+
+def test_a_named_log_is_incomplete_wherever_it_is_cut_before_its_container_is_removed():
+    removed = LOG.index(b'"docker" "rm') + len(b'"docker" "rm')
+    whole = [
+        size
+        for size in range(len(LOG) + 1)
+        if facts_of(LOG[:size], crate="pebble", toolchain="1.95.0").complete
+    ]
+    assert whole == list(range(removed, len(LOG) + 1))
+
+
+@pytest.mark.parametrize(
+    ("log", "origin", "complete"),
+    [
+        (HALF, {}, False),
+        (HALF.replace(b"\n", b"\r\n"), {}, False),
+        (b"".join(agent_lines(HALF)), {}, False),
+        (HALF, {"crater_result": "test-pass"}, True),
+        (HALF + b"[WARN] too many lines in the log, truncating it\n", {}, True),
+        (HALF + b"\n\ncontainer ran out of memory", {}, True),
+        (HALF + b"[ERROR] error running command: no output\n[INFO] disk usage at 41%\n", {}, True),
+        (b"".join([*agent_lines(LOG), agent_line("disk usage at 41%")]), {}, True),
+        (b"crate skipped", {"toolchain": "1.95.0"}, True),
+        (b"   Compiling pebble v0.3.1\n", {}, True),
+    ],
+)
+def test_only_a_crater_log_that_shows_no_ending_is_incomplete(log, origin, complete):
+    assert facts_of(log, **origin).complete == complete

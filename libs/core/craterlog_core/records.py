@@ -138,7 +138,7 @@ def from_millis(millis: int) -> datetime:
 def precedence(build: BuildFacts) -> int:
     """Of two results for one id, the higher one is kept.
 
-    A whole log beats a cut-off stream, then live beats imported, then the later wins: an import
+    A whole log beats a cut-off one, then live beats imported, then the later wins: an import
     must not erase the host and time that the relay knew.
     """
     millis = min(max(to_millis(build.finished_at or build.received_at), 0), 2**60 - 1)

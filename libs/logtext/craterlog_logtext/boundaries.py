@@ -31,6 +31,8 @@ _LAST_RECORDS = (b"[ERROR] ", b"[WARN] too many lines in the log", b"[WARN] too 
 _CONTAINER_REMOVED = re.compile(
     rb'\[INFO\] running `.{0,40}docker"? "?rm\b.*\n\[INFO\] \[stdout\] [0-9a-f]{12,64}'
 )
+_COMMAND = b"\n[INFO] running"
+_REMOVAL = re.compile(rb'\n\[INFO\] running.{0,40}docker(?:\.exe)?"? "?rm\b')
 _CARGO_ENDING = re.compile(
     rb"error: (?:could not (?:compile|document) |(?:doc)?test failed|\d+ targets? failed)"
     rb"|test result: | *Finished |all doctests ran in "
@@ -126,6 +128,19 @@ def looks_finished(tail: bytes) -> bool:
         return last.startswith(_LAST_RECORDS) or bool(_CONTAINER_REMOVED.fullmatch(ending))
     is_trailer = any(mark in tail for mark in (b"[INFO] running `", _BUILD_SPEAKS, _FETCH_FAILED))
     return is_trailer or last == _SKIPPED or bool(_CARGO_ENDING.match(last))
+
+
+def stops_early(text: bytes) -> bool:
+    """Whether a crater log, in today's framing, plainly lacks its end.
+
+    Crater ends a build by removing its container or by saying what went wrong. Unlike
+    `looks_finished`, this lets an agent's own lines follow either.
+    """
+    command = max(text.rfind(_COMMAND), 0)
+    if _REMOVAL.match(text, command) or text.find(b"\n[ERROR] ", command) >= 0:
+        return False
+    last_line = text[command:].rstrip().rpartition(b"\n")[2]
+    return b"[INFO] ".startswith(last_line[:7])
 
 
 def split_logs(blocks: Iterable[bytes]) -> Iterator[bytes]:

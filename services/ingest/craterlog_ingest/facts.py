@@ -5,6 +5,7 @@ from datetime import datetime
 
 from craterlog_core.records import BuildEvent, BuildFacts, Origin
 from craterlog_ingest.steps import read_steps
+from craterlog_logtext.boundaries import stops_early
 from craterlog_logtext.decode import readable
 from craterlog_logtext.framing import canonical
 from craterlog_logtext.identity import (
@@ -56,6 +57,9 @@ def describe(
     all_steps = read_steps(text) if len(found) > 1 else steps
     # Crater's notice of a cut and its trailer come last, so most logs need no search for them.
     ends_plainly = text.startswith(b"[INFO] ", text.rfind(b"\n", 0, -1) + 1)
+    # A copy that was cut short has the id of the whole log, and must not replace it.
+    if toolchain and not origin.crater_result and stops_early(attempt):
+        complete = False
 
     facts = BuildFacts(
         id=build_id(experiment, key, toolchain, source=origin.source, log=log),

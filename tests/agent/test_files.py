@@ -15,7 +15,8 @@ from craterlog_agent import files
 from craterlog_agent.files import Reading, read_stream
 from craterlog_agent.sources import read_sources
 from craterlog_core.records import Origin, RawLog
-from tests.support.logs import crater_log, tar_of, write_archive
+from tests.support.crater import agent_line, agent_stderr
+from tests.support.logs import FINISHED, crater_log, tar_of, write_archive
 
 LOG = crater_log()
 FAILED_FETCH = b"[INFO] cloning repository https://github.com/o/r\n\n\nthis task or one of its parent failed: gone"
@@ -222,3 +223,22 @@ def test_a_log_with_no_header_is_filed_under_its_own_run(tmp_path, packing):
 def test_a_repository_whose_name_starts_with_a_dot_is_no_hidden_folder(tmp_path):
     unpack(tmp_path, {"regressed/gh/ann/.dotfiles/1.95.0.txt": LOG, ".git/HEAD": b"ref"})
     assert [log.origin.crate for log in read(tmp_path)[0]] == ["ann/.dotfiles"]
+
+
+def test_an_agents_saved_standard_error_is_read_if_it_ran_one_worker():
+    text, builds = agent_stderr({"pebble": (FINISHED, FINISHED), "flint": (FINISHED, FINISHED)})
+    logs, problems = read_bytes(agent_line("running tasks in 1 threads", "crater::runner") + text)
+    assert (len(logs), problems) == (len(builds), [])
+
+
+@pytest.mark.parametrize(
+    "start", [b"", agent_line("running tasks in 8 threads...", "crater::runner")]
+)
+def test_the_mixed_lines_of_several_workers_give_no_builds(start):
+    one, two = (
+        agent_stderr({crate: (FINISHED, FINISHED)}, f"worker-{n}")[0].splitlines(keepends=True)
+        for n, crate in enumerate(["pebble", "flint"])
+    )
+    logs, [problem] = read_bytes(start + b"".join(one[:6] + two[:6] + one[6:] + two[6:]))
+    assert logs == []
+    assert problem.startswith("x: this crater agent ran several workers")

@@ -12,6 +12,9 @@ _RECORD = re.compile(
     rb" ([A-Z]{4,5}) {1,2}((?:crater|rustwide)[\w:]{0,80})\] ?"
 )
 _BUILD_TARGETS = (b"crater::runner::test", b"crater::runner::unstable_features", b"crater::utils")
+_THREADS = re.compile(rb"running tasks in (\d{1,6}) threads")
+_WORKER = re.compile(rb"(worker-\d{1,6}) processing crate ")
+_RUNNER = b"crater::runner"
 
 
 class AgentRecord(NamedTuple):
@@ -42,3 +45,31 @@ def parse_record(line: bytes) -> AgentRecord | None:
         line = readable(line)
     match = _RECORD.match(line)
     return match and AgentRecord(match[1], match[2], match[3], line[match.end() :].rstrip())
+
+
+class Workers:
+    """Tells whether an agent runs several workers. Then no line says which build it is from."""
+
+    def __init__(self) -> None:
+        self.interleaved = False
+        self._worker: bytes | None = None
+
+    def note(self, record: AgentRecord) -> None:
+        if not record.target.startswith(_RUNNER):
+            return
+        if threads := _THREADS.match(record.message):
+            self.interleaved, self._worker = int(threads[1]) > 1, None
+        elif worker := _WORKER.match(record.message):
+            self.interleaved |= self._worker not in (None, worker[1])
+            self._worker = worker[1]
+
+    def interleave_in(self, text: bytes) -> bool:
+        """Notes these whole lines, and says whether any stood among several workers' lines."""
+        if _RUNNER not in text:
+            return False
+        for line in text.split(b"\n"):
+            if _RUNNER in line and (record := parse_record(line)):
+                self.note(record)
+                if self.interleaved:
+                    return True
+        return False

@@ -20,6 +20,7 @@ from craterlog_agent.streams import (
 from craterlog_agent.tar import HEADER_BYTES, is_tar, read_tar
 from craterlog_core.errors import InputError
 from craterlog_core.records import Origin, RawLog
+from craterlog_logtext.agent_log import Workers
 from craterlog_logtext.boundaries import split_logs
 from craterlog_logtext.decode import readable
 from craterlog_logtext.identity import Member, parse_member
@@ -28,6 +29,10 @@ from craterlog_logtext.limits import HeadAndTail
 # No build prints this much. It stops a decompression bomb within seconds.
 MAX_RAW_LOG_BYTES = 2 * 1024**3
 _TOO_LARGE = "one log is over the limit of 2 GiB"
+_INTERLEAVED = (
+    "this crater agent ran several workers, whose lines cannot be told apart, so they are not"
+    " read; use the run's report, or put `craterlog relay` in front of the agent"
+)
 _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 _OTHER_FORMATS = {b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"BZh9": "bzip2", b"7z\xbc\xaf": "7z"}
 # What lies beside logs in a folder or an archive. Such a file is still read when it is named.
@@ -150,8 +155,10 @@ def _read_text(
         if len(head) < HEADER_BYTES and not readable(head).strip():
             raise DamagedError("it is empty")
         origin = Origin(source=source, experiment=reading.experiment)
-        meter = _Meter(blocks)
+        meter, workers = _Meter(blocks), Workers()
         for log in split_logs(meter):
+            if workers.interleave_in(log):
+                raise DamagedError(_INTERLEAVED)
             meter.size = 0
             yield RawLog(log, origin)
     elif reading.wants(member):

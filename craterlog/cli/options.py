@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 import os
 import shlex
 from pathlib import Path
@@ -26,6 +27,13 @@ def store_options(location: str, prefix: str) -> str:
     if prefix != (os.environ.get("CRATERLOG_PREFIX") or DEFAULT_PREFIX):
         words += ["--prefix", prefix]
     return shlex.join(words)
+
+
+def a_number(value: float) -> float:
+    """For an option with a range, which `nan` would slip through."""
+    if math.isnan(value):
+        raise typer.BadParameter("nan is not a number")
+    return value
 
 
 Sources = Annotated[

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import typer
 
-from craterlog.cli.output import complain, console
+from craterlog.cli.output import complain, console, say
 from craterlog_agent.files import Reading
 from craterlog_agent.sources import read_sources, total_bytes
 from craterlog_core.errors import InputError, UsageError
@@ -46,11 +46,14 @@ class SourceReader:
         self._bar: Progress | None = None
 
     def __iter__(self) -> Iterator[RawLog]:
+        logs = 0
         for logs, log in enumerate(read_sources(self._sources, self._reading), 1):
             if self._next_draw is not None and monotonic() > self._next_draw:
                 self._draw(logs)
             yield log
         self._hide()
+        if not (logs or self.problems) and (wanted := self._reading.comparisons):
+            say(f"The sources hold no log that crater filed under {' or '.join(wanted)}.")
 
     def report(self, problem: InputError) -> None:
         self._hide()

@@ -52,6 +52,7 @@ def relay(
             metavar="MIB",
             min=0,
             max=1024**2,
+            callback=options.a_number,
             help="The most disk space that the spool takes. Past it, results are only forwarded.",
         ),
     ] = 512,

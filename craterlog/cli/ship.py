@@ -50,6 +50,7 @@ def ship(
             "--idle",
             metavar="SECONDS",
             min=0.1,
+            callback=options.a_number,
             help="With --follow, end a build whose log has been silent this long.",
         ),
     ] = 960,

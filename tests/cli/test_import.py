@@ -50,6 +50,11 @@ def test_a_copy_that_was_cut_short_does_not_replace_the_whole_log(store_options)
     assert (build["cause"], build["log_bytes"]) == ("compiler-error", len(log))
 
 
+def test_a_comparison_that_selects_nothing_is_said_to(tmp_path):
+    done = craterlog("triage", ROOT / "examples/demo-1", "--only", "broken", cwd=tmp_path)
+    assert (done.out, done.err) == ("", "The sources hold no log that crater filed under broken.\n")
+
+
 def test_each_bad_input_gets_one_line_and_the_good_ones_are_stored(tmp_path):
     (tmp_path / "good.txt").write_bytes(crater_log())
     (tmp_path / "empty.txt").touch()

@@ -29,7 +29,9 @@ def read_sources(sources: Iterable[str], reading: Reading) -> Iterator[RawLog]:
     """Every log, in order and in bounded memory. A bad source is reported and the rest go on."""
     # The readers of finished runs are imported when needed, which keeps start-up short.
     for source in sources:
-        if source == STANDARD_INPUT:
+        if not source:
+            reading.on_problem(nameless())
+        elif source == STANDARD_INPUT:
             blocks = read_blocks(lambda size: os.read(standard_input(), size))
             yield from read_stream(blocks, source, reading)
         elif is_url(source):
@@ -44,6 +46,11 @@ def read_sources(sources: Iterable[str], reading: Reading) -> Iterator[RawLog]:
             yield from read_database(Path(source), reading)
         else:
             yield from _read_file(Path(source), reading)
+
+
+def nameless() -> InputError:
+    """For what an unset shell variable leaves. As a path it would mean the current folder."""
+    return InputError('""', "an empty name is no source")
 
 
 def standard_input() -> int:

@@ -91,3 +91,17 @@ def test_a_closed_standard_input_gets_one_line(tmp_path, arguments):
     command = ["sh", "-c", '"$@" - <&-', "sh", *COMMAND, *arguments]
     done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True)
     assert (done.returncode, done.stderr) == (1, b"craterlog: -: standard input is closed\n")
+
+
+@pytest.mark.parametrize("follow", [[], ["--follow"]])
+def test_an_empty_name_is_not_taken_for_the_current_folder(tmp_path, follow):
+    (tmp_path / "private.txt").write_bytes(crater_log())
+    done = craterlog("ship", "", *follow, cwd=tmp_path, code=1)
+    assert done.err.splitlines()[0] == 'craterlog: "": an empty name is no source'
+
+
+@pytest.mark.parametrize(
+    "call", ["ship --follow - --idle", "relay --upstream http://127.0.0.1:1 --spool-limit-mib"]
+)
+def test_nan_is_a_wrong_call(tmp_path, call):
+    assert "not a number" in craterlog(*call.split(), "nan", cwd=tmp_path, code=2).err

@@ -18,7 +18,7 @@ from craterlog_agent.follow.pipes import Pipe
 from craterlog_agent.follow.positions import Positions
 from craterlog_agent.follow.watcher import Watcher
 from craterlog_agent.sinks import ChunkSink
-from craterlog_agent.sources import STANDARD_INPUT, is_url, standard_input
+from craterlog_agent.sources import STANDARD_INPUT, is_url, nameless, standard_input
 from craterlog_core.errors import InputError, UnavailableError, UsageError
 from craterlog_core.records import Origin, now
 
@@ -149,6 +149,9 @@ def _sort_sources(
         path = Path(source)
         if is_url(source):
             raise UsageError("--follow reads pipes, files and folders, not URLs")
+        if not source:
+            on_problem(nameless())
+            continue
         if source == STANDARD_INPUT:
             pipes[source] = lambda: os.dup(standard_input())
             continue

@@ -8,7 +8,13 @@ import typer
 
 from craterlog.cli import options
 from craterlog.cli.output import console, print_json, say
-from craterlog.cli.run_options import Reruns, at_most_one, chosen_run, experiment_names
+from craterlog.cli.run_options import (
+    Reruns,
+    at_most_one,
+    chosen_run,
+    experiment_names,
+    run_of_group,
+)
 from craterlog_core.urls import base_url
 from craterlog_store.interface import Store
 from craterlog_store.opening import open_store
@@ -51,6 +57,7 @@ def report(
 ) -> None:
     """Compare a run's two toolchains: coverage, verdicts and groups, the most urgent first."""
     from craterlog_triage.markdown import LogLinks
+    from craterlog_triage.marks import find_fingerprint
 
     at_most_one(markdown=markdown, csv=as_csv, json=as_json)
     at_most_one(group=group, issue=issue, csv=as_csv)
@@ -59,7 +66,9 @@ def report(
     store_options = options.store_options(location, prefix)
     with open_store(location, prefix) as store:
         runs: list[Run]
-        if experiment is not None or reruns or group or issue:
+        if wanted := group or issue:
+            runs = [run_of_group(store, find_fingerprint(store, wanted), experiment, reruns)]
+        elif experiment is not None or reruns:
             runs = [chosen_run(store, experiment, reruns)]
         else:
             runs = [[name] for name in experiment_names(store)]

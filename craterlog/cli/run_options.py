@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from craterlog_core.errors import NotFoundError, UsageError
-from craterlog_store.conditions import EVERYTHING
+from craterlog_store.conditions import EVERYTHING, Query, where
 from craterlog_store.interface import Store
 
 Experiment = Annotated[
@@ -22,10 +22,10 @@ Reruns = Annotated[
 ]
 
 
-def experiment_names(store: Store) -> list[str | None]:
+def experiment_names(store: Store, within: Query = EVERYTHING) -> list[str | None]:
     from craterlog_triage.experiments import natural_order
 
-    names = [bucket.values[0] for bucket in store.count_by(EVERYTHING, ["experiment"])]
+    names = [bucket.values[0] for bucket in store.count_by(within, ["experiment"])]
     return sorted(names, key=natural_order)
 
 
@@ -40,6 +40,20 @@ def chosen_run(store: Store, experiment: str | None, reruns: list[str] | None) -
         listed = ", ".join(name for name in names[:10] if name)
         raise UsageError(f"name an experiment with --experiment; the store has {listed}")
     return [*names, *(reruns or ())]
+
+
+def run_of_group(
+    store: Store, fingerprint: str, experiment: str | None, reruns: list[str] | None
+) -> list[str | None]:
+    """As `chosen_run`, but a group that only one experiment has needs no --experiment.
+
+    No option could name the logs of no experiment.
+    """
+    if experiment is None and not reruns:
+        names = experiment_names(store, where(fingerprint=fingerprint))
+        if len(names) == 1:
+            return names
+    return chosen_run(store, experiment, reruns)
 
 
 def at_most_one(**chosen: object) -> None:

@@ -228,3 +228,14 @@ def test_a_query_can_start_with_dashes(folder):
 def test_a_limit_can_be_any_size(folder, call):
     huge, ample = (craterlog(*call.split(), "--limit", n, cwd=folder).out for n in (10**20, 100))
     assert huge == ample != ""
+
+
+def test_a_group_that_one_experiment_has_is_found_without_naming_it(store, store_options):
+    fill(store)
+    loose = b"error[E0425]: cannot find value `x` in this scope\n"
+    [report] = craterlog_json("triage", "-", *store_options, stdin=loose)
+    [group] = report["groups"]
+
+    assert craterlog_json("report", "--group", group["fingerprint"], *store_options) == [group]
+    [issue] = craterlog_json("report", "--issue", group["fingerprint"], *store_options)
+    assert issue["title"] == f"Failure in a crater log: {group['title']}"

@@ -10,7 +10,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from craterlog_core.kafka.cluster import Cluster
-from craterlog_core.kafka.lag import group_lag, unread_offsets
+from craterlog_core.kafka.lag import input_topics, unread_offsets
 from craterlog_core.kafka.producer import Producer
 from craterlog_store.opening import open_store
 from craterlog_store.query import parse
@@ -18,6 +18,13 @@ from scripts.servers.process import HOST, free_port
 from tests.support.cli import COMMAND, craterlog, environment, wait_until
 
 SERVICES = ("ingest", "classify", "index")
+
+
+def group_lag(cluster, service):
+    """The number of records that the service has yet to process."""
+    with cluster.admin() as admin:
+        unread = unread_offsets(admin, cluster.group(service), input_topics(cluster, service))
+    return sum(map(len, unread.values()))
 
 
 class Replica:

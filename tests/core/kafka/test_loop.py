@@ -11,12 +11,12 @@ from craterlog_core.errors import UnavailableError
 from craterlog_core.health import Pulse
 from craterlog_core.kafka import loop
 from craterlog_core.kafka.cluster import Cluster
-from craterlog_core.kafka.lag import group_lag
 from craterlog_core.kafka.messages import MAX_BATCH_BYTES, Message
 from craterlog_core.kafka.producer import Producer
 from craterlog_core.kafka.stage import Stage
 from craterlog_core.kafka.topics import create_topics
 from tests.support.cli import wait_until
+from tests.support.pipeline import group_lag
 
 
 class Copy(Stage):

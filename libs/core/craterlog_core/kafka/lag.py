@@ -18,20 +18,13 @@ def input_topics(cluster: Cluster, service: str) -> list[str]:
     }[service]
 
 
-def group_lag(cluster: Cluster, service: str) -> int:
-    """Records that `ingest`, `classify` or `index` has yet to process.
-
-    Kafka's own tools overstate it for ingest, whose committed offset waits at its oldest stream.
-    """
-    with cluster.admin() as admin:
-        unread = unread_offsets(admin, cluster.group(service), input_topics(cluster, service))
-    return sum(map(len, unread.values()))
-
-
 def unread_offsets(
     admin: KafkaAdminClient, group: str | None, topics: Iterable[str]
 ) -> dict[TopicPartition, range]:
-    """For each partition, the offsets that the group has yet to process; with no group, all."""
+    """For each partition, the offsets that the group has yet to process; with no group, all.
+
+    Kafka's own tools overstate them for ingest, whose committed offset waits at its oldest stream.
+    """
     partitions = [
         TopicPartition(topic["name"], partition["partition_index"])
         for topic in admin.describe_topics(list(topics))

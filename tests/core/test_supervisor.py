@@ -28,5 +28,7 @@ def test_a_service_that_ignores_the_signal_is_named(monkeypatch):
 
     with pytest.raises(CraterlogError, match="index did not stop"):
         supervisor.run_services({"index": stubborn})
+    [thread] = [thread for thread in threading.enumerate() if thread.name == "index"]
     released.set()
+    thread.join()  # or it logs its end after pytest has stopped capturing
     assert signal.getsignal(signal.SIGTERM) == handler

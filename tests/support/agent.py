@@ -86,13 +86,16 @@ def relay_thread(upstream_url, folder, sink, *, stop=None, spool=None, timeout_s
     listener, stop = open_listener("127.0.0.1", 0), stop or threading.Event()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     spool = Spool(folder, 2**30) if spool is None else spool
+    pulse = Pulse("relay")
     thread = threading.Thread(
         target=run_relay,
         args=[listener, Upstream(upstream_url, timeout_s), spool, lambda: sink],
-        kwargs={"host": "agent-7", "stop": stop, "pulse": Pulse("relay")},
+        kwargs={"host": "agent-7", "stop": stop, "pulse": pulse},
     )
     thread.start()
     try:
+        # Its start is logged, and pytest captures nothing between a fixture and its test.
+        wait_until(lambda: pulse.problem != "starting")
         yield url
     finally:
         stop.set()

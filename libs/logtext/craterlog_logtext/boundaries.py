@@ -31,7 +31,7 @@ _LAST_RECORDS = (b"[ERROR] ", b"[WARN] too many lines in the log", b"[WARN] too 
 _CONTAINER_REMOVED = re.compile(
     rb'\[INFO\] running `.{0,40}docker"? "?rm\b.*\n\[INFO\] \[stdout\] [0-9a-f]{12,64}'
 )
-_COMMAND = b"\n[INFO] running"
+_COMMAND, _OLD_COMMAND = b"\n[INFO] running `", b"\n[INFO] running: "
 _REMOVAL = re.compile(rb'\n\[INFO\] running.{0,40}docker(?:\.exe)?"? "?rm\b')
 _CARGO_ENDING = re.compile(
     rb"error: (?:could not (?:compile|document) |(?:doc)?test failed|\d+ targets? failed)"
@@ -136,7 +136,8 @@ def stops_early(text: bytes) -> bool:
     Crater ends a build by removing its container or by saying what went wrong. Unlike
     `looks_finished`, this lets an agent's own lines follow either.
     """
-    command = max(text.rfind(_COMMAND), 0)
+    if (command := text.rfind(_COMMAND)) < 0:
+        command = max(text.rfind(_OLD_COMMAND), 0)
     if _REMOVAL.match(text, command) or text.find(b"\n[ERROR] ", command) >= 0:
         return False
     last_line = text[command:].rstrip().rpartition(b"\n")[2]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from craterlog_classify.passages import (
     Passage,
+    blank,
     since_recovery,
     without_backtraces,
     without_quoted_source,
@@ -19,6 +20,11 @@ _CHATTER = re.compile(
     rb"|checking (?:for|if|whether) |[A-Z][\w-]{1,80} = (?:None|Some)"
     rb"|(?:cargo:warning=)?(?:(?:\S{1,300}: )?(?:warning|WARNING): |[ \d]{1,12}\|)).*"
 )
+# Rustup's complaint when bindgen finds no rustfmt, as on a try build. Bindgen goes on without it.
+_OPTIONAL_TOOL = re.compile(
+    rb"error: '[\w.-]{1,40}' is not installed.*(?:\n *+(?:note:|help:|To install).*){0,4}"
+    rb"(?=\n.{0,300}\(non-fatal)"
+)
 # A warning that says how the script goes on.
 _SURVIVED = re.compile(
     rb"(?i)\n *+cargo::?warning=(?!.*error)"
@@ -32,7 +38,8 @@ def read_script(stream: Stream, warned: int, start: int, end: int) -> Iterator[P
 
     Cargo repeats the script's warnings from `warned` on, and a paste may have only those.
     """
-    text = _CHATTER.sub(b"\n", without_backtraces(stream.text[start:end]))
+    text = blank(_OPTIONAL_TOOL, without_backtraces(stream.text[start:end]))
+    text = _CHATTER.sub(b"\n", text)
     sections = {match[1]: match.end() for match in _SECTION.finditer(text)}
     stdout, stderr = sections.get(b"stdout"), sections.get(b"stderr")
     if stdout and stderr and stdout < stderr and text[stderr:].strip():

@@ -9,6 +9,7 @@ from craterlog_classify.passages import CHAIN_INDENT, Passage, Scope
 from craterlog_classify.streams import Output
 
 _MOST_STRAYS = 8
+_OF_TESTS = ("test-run", "test-output", "doctest")
 _PROGRESS = re.compile(rb"\n *(?:Compiling|Checking|Documenting|Finished|Running|Updating) ")
 _SCRIPT = re.compile(
     rb"--- std(?:out|err)|\bbuild\.rs|build-script-|cargo:(?:warning=|rerun-if)|CMake Error"
@@ -18,6 +19,11 @@ _SCRIPT = re.compile(
 _MAIN_THREAD = re.compile(rb"thread 'main' ")
 _OWN_CODE = re.compile(rb" (?:src|tests)/(?!lib(?:core|std)/)\S{1,200}\.rs:\d")
 _TEST = re.compile(rb"thread '(?!rustc|rustdoc)|/deps/[\w-]{1,200}` ")
+_DOCTEST = re.compile(
+    rb"thread '\S{1,300} - .{0,300}\(line \d+\)'|[Tt]est executable failed"
+    rb"|[Cc]ouldn't compile the test"
+)
+_NOT_COMPILED = re.compile(rb"error: [Cc]ould not (?:compile|document)")
 _LINKER = re.compile(rb"\b(?:l?ld|collect2|LINK|mold)\b|undefined (?:reference|symbol)")
 _DIAGNOSTIC_TAIL = re.compile(rb"\s*+(?:--> |= (?:note|help|warning): |note: the lint level)")
 _OF_AN_ERROR = re.compile(rb"#!?\[(?:deny|forbid)\(|`-[DF] |= help: message: ")
@@ -45,7 +51,11 @@ def guess_speakers(passages: Sequence[Passage], output: Output) -> list[Passage]
             return [replace(stray, scope="diagnostic")]
     if any(passage.decisive for passage in passages):
         strays = [stray for stray in strays if not _follows_progress(stray)]
-    return [_said_by(scope, stray) for stray in strays for scope in _speakers(stray.text)]
+    guesses = [_said_by(scope, stray) for stray in strays for scope in _speakers(stray.text)]
+    if any(_NOT_COMPILED.match(passage.text) for passage in passages):
+        # No test has run if the code did not compile.
+        return [guess for guess in guesses if guess.scope not in _OF_TESTS]
+    return guesses
 
 
 def error_count(output: Output) -> list[Passage]:
@@ -74,6 +84,8 @@ def _said_by(scope: Scope, stray: Passage) -> Passage:
 def _speakers(text: bytes) -> tuple[Scope, ...]:
     if _SCRIPT.search(text):
         return ("build-script",)
+    if _DOCTEST.search(text):
+        return ("doctest",)
     if _MAIN_THREAD.search(text) and not _OWN_CODE.search(text):
         return ("build-script", "test-run", "test-output")
     if _TEST.search(text):

@@ -19,6 +19,7 @@ _MACRO_MESSAGE = re.compile(rb"= help: message: ")
 _ADDS_NOTHING = re.compile(rb"query stack|process didn't exit.*\(exit status")
 _GIT_VERDICT = re.compile(rb"(?m)^fatal: ")
 _TOOL_ERROR = re.compile(rb"[Ee]rror\b|fatal|cannot|\*\*\* ")
+_NO_MESSAGE = re.compile(rb" *(?:--- stdout|cargo:(?!:?(?:warning|error)=))")
 _LAST_CAUSE = re.compile(rb"Caused by:\n(?=.)")
 
 
@@ -64,6 +65,8 @@ def _candidates(
         yield passage, fatal.start()
     elif passage.scope in ("cargo", "linker", "build-script") and passage.decisive:
         yield from _first_line(passage)
+    if winner.rule.cause == "build-script" and (said := _last_on_stdout(text)):
+        yield passage, said
     if passage.scope == "cargo" and (causes := list(_LAST_CAUSE.finditer(text))):
         yield passage, causes[-1].end()
     elif passage.scope in ("diagnostic", "lint"):
@@ -81,6 +84,14 @@ def _tool_error(passage: Passage, before: int) -> list[tuple[Passage, int]]:
     stderr = passage.text.find(b"--- stderr")
     error = _TOOL_ERROR.search(passage.text, stderr, before) if stderr >= 0 else None
     return [(passage, error.start())] if error else []
+
+
+def _last_on_stdout(text: bytes) -> int | None:
+    """Where the last words are of a script that printed nothing on standard error."""
+    if b"--- stdout" not in text or b"--- stderr" in text:
+        return None
+    start = text.rstrip().rfind(b"\n") + 1
+    return None if _NO_MESSAGE.match(text, start) else start
 
 
 def _first_line(passage: Passage) -> list[tuple[Passage, int]]:

@@ -25,7 +25,7 @@ _TRACE = re.compile(
 )
 _DEPENDENCY = re.compile(rb"for (?:a )?dependency (?:on )?`([\w-]{1,100})`")
 _STARTED = re.compile(rb" (?:Compiling|Checking|Documenting) ([\w-]{1,100}) v\d\S{0,100}( \()?")
-_SPAN = re.compile(rb"\n *--> (.*)")
+_SPAN = re.compile(rb"(?m)^ *--> (.*)")
 _FROM_CACHE = re.compile(
     rb"[/\\](?:registry[/\\]+src[/\\]+[^/\\\s]{1,200}[/\\]+(?P<name>[\w-]{1,100}?)"
     rb"-(?P<version>\d+\.\d+\.\d+[\w.+-]{0,100})[/\\]|git[/\\]+checkouts[/\\])"
@@ -78,6 +78,7 @@ def find_culprit(
         spellings = [package for package, _ in _STARTED.findall(text)]
         spellings += [cached["name"]] if cached and cached["name"] else []
         name = _as_spelled(trace[trace.lastindex or 0], spellings)
+        cached = cached or _own_checkout(name, passage.text)
     elif name is None and passage.scope in _COMPILED and cause != "docker":
         name = _likely_package(text, place, crate)
     if name is None:
@@ -104,6 +105,14 @@ def _likely_package(text: bytes, span: bytes, crate: str | None) -> str | None:
     local = in_workspace or (bool(started[-1][1]) and not span)
     names = {name for name, source in started if source or not local}
     return names.pop().decode() if len(names) == 1 else None
+
+
+def _own_checkout(name: str, text: bytes) -> re.Match[bytes] | None:
+    """The package's own folder in cargo's cache. Those of its helpers say nothing about it."""
+    for folder in _FROM_CACHE.finditer(text):
+        if folder["name"] == name.encode() or text.startswith(f"{name}-".encode(), folder.end()):
+            return folder
+    return None
 
 
 def _given_up_on(passage: Passage) -> str | None:

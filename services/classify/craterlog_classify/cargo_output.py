@@ -7,7 +7,12 @@ from itertools import islice
 from msgspec.structs import replace
 
 from craterlog_classify.build_scripts import read_script
-from craterlog_classify.fragments import error_count, guess_speakers, without_warning_tail
+from craterlog_classify.fragments import (
+    error_count,
+    guess_speakers,
+    last_script_warnings,
+    without_warning_tail,
+)
 from craterlog_classify.packages import attribute
 from craterlog_classify.passages import (
     MAX_PASSAGES,
@@ -76,7 +81,7 @@ def read_cargo_output(output: Output, step: Step, start: int = 0) -> list[Passag
             passages += islice(_read_stream(output.stdout, step, 0), MAX_PASSAGES)
     if step.kind is None and not start:
         passages = without_warning_tail(passages)
-        passages += guess_speakers(passages, output)
+        passages += guess_speakers(passages, output) or last_script_warnings(passages, output)
     if not start and not any(passage.scope == "diagnostic" for passage in passages):
         passages += error_count(output)
     return attribute(_with_lints(passages))

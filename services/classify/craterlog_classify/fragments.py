@@ -28,6 +28,10 @@ _LINKER = re.compile(rb"\b(?:l?ld|collect2|LINK|mold)\b|undefined (?:reference|s
 _DIAGNOSTIC_TAIL = re.compile(rb"\s*+(?:--> |= (?:note|help|warning): |note: the lint level)")
 _OF_AN_ERROR = re.compile(rb"#!?\[(?:deny|forbid)\(|`-[DF] |= help: message: ")
 _OF_A_WARNING = re.compile(rb"`#\[warn\(|`-W ")
+_FATAL_IN_SCRIPT = re.compile(
+    rb"\nwarning: (?P<package>[\w-]{1,100})@\d\S{0,100}: .{0,400}fatal error: .*"
+)
+_NO_SCRIPT_WARNING = re.compile(rb"\n(?!warning: [\w-]{1,100}@\d).")
 _ERROR_COUNT = re.compile(
     rb"\nerror: (?:aborting|could not compile .{1,200}?) due to (?:\d+ )?previous error.*"
 )
@@ -56,6 +60,17 @@ def guess_speakers(passages: Sequence[Passage], output: Output) -> list[Passage]
         # No test has run if the code did not compile.
         return [guess for guess in guesses if guess.scope not in _OF_TESTS]
     return guesses
+
+
+def last_script_warnings(passages: Sequence[Passage], output: Output) -> list[Passage]:
+    """A C compiler's fatal error, if the paste stops before cargo's verdict on the script."""
+    text = output.stderr.text
+    if passages or not (fatal := _FATAL_IN_SCRIPT.search(text)):
+        return []
+    if _NO_SCRIPT_WARNING.search(text, fatal.end()):
+        return []
+    start, package = fatal.start() + 1, fatal["package"].decode()
+    return [Passage("build-script", fatal[0][1:], output.stderr, start, False, package)]
 
 
 def error_count(output: Output) -> list[Passage]:

@@ -130,7 +130,7 @@ def _package(passage: Passage, verdicts: list[tuple[int, str]], names: set[str])
         failed = _FAILED_PACKAGE.search(passage.stream.text, passage.offset)
         return failed[failed.lastindex or 0].decode() if failed else None
     if passage.scope not in _COMPILED:
-        return None
+        return passage.package
     if len(names) == 1:
         return min(names)
     cached = _FROM_CACHE.search(_span(passage))

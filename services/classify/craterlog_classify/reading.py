@@ -21,6 +21,7 @@ _TASK_FAILED = re.compile(
     rb"|[^\n(]{1,200}\(os error \d+\)\s*\Z)"
 )
 _TRAILER_WARNING = re.compile(rb"(?<=\n)warning: .*(?:\nbody:\n.*)?")
+_AGENT_BACKTRACE = re.compile(rb"(?<=\n)[Ss]tack backtrace:(?:\n +(?:\d+: |at |- ).*)*+")
 _TRUNCATED = re.compile(rb"\n\[WARN\] too (?:many lines|much data) in the log")
 _FINISHED = re.compile(rb"\n(?: {4}Finished |(?<=^\n)Finished )")
 _SKIPPED = re.compile(rb"\s*(?:\[INFO\] )?crate skipped\s*")
@@ -124,6 +125,7 @@ def _fails_after_tests(output: Output) -> bool:
 def _agent_passages(stream: Stream) -> list[Passage]:
     if not stream.text.strip():
         return []
-    text = blank(_TRAILER_WARNING, CHAIN_INDENT.sub(b"", stream.text))
-    decisive = _TASK_FAILED.search(stream.text) is not None
+    said = blank(_AGENT_BACKTRACE, stream.text)
+    text = blank(_TRAILER_WARNING, CHAIN_INDENT.sub(b"", said))
+    decisive = _TASK_FAILED.search(said) is not None
     return [Passage("agent", text[1:], stream, 1, decisive)]

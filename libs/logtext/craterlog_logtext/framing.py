@@ -6,7 +6,8 @@ from collections.abc import Callable
 _CLOCK = rb"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _ISO = rb"\d{4}[-/]\d\d[-/]\d\d[T ]" + _CLOCK + rb"(?:Z|[+-]\d\d:?\d\d| UTC| [+-]\d{4})?"
 _SYSLOG = rb"(?:[A-Z][a-z]{2},? )?[A-Z][a-z]{2} [ \d]\d " + _CLOCK
-_TIME = rb"(?:%b|%b|%b|\d{10}(?:\.\d{1,9})?)" % (_ISO, _SYSLOG, _CLOCK)
+_TWELVE_HOURS = rb"\d\d?:\d\d:\d\d [AP]M:?"
+_TIME = rb"(?:%b|%b|%b|%b|\d{10}(?:\.\d{1,9})?)" % (_ISO, _SYSLOG, _TWELVE_HOURS, _CLOCK)
 _LEVEL = rb"(?P<level>INFO|WARN|ERROR|ERRO|DEBUG|DEBG|TRACE)"
 
 _LEVELS = {b"WARN": b"[WARN] ", b"ERROR": b"[ERROR] ", b"ERRO": b"[ERROR] "}
@@ -37,8 +38,8 @@ _LAYERS: tuple[tuple[bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
         % (_TIME, _TIME),
         _removed,
     ),
-    # BuildKit's step number and seconds.
-    (rb"#\d{1,4} \d{1,6}\.\d{1,3}(?: |$)", _removed),
+    # BuildKit's seconds, after the step's number except in the summary of a failure.
+    (rb"(?:#\d{1,4} )?\d{1,6}\.\d{1,3}(?: |$)", _removed),
     # The agent's own standard error.
     (rb"\[%b %b {1,2}(?:crater|rustwide)[\w:]{0,80}\](?: |$)" % (_ISO, _LEVEL), _record),
     # 2017 and 2018.
@@ -51,7 +52,8 @@ _LAYERS: tuple[tuple[bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
 _CLIPPED_PREFIX = rb"\A(?:I?N?F?O)?\] (?=\[std(?:out|err)\])"
 _FENCE = rb"(?m)^ {0,3}(?:```|~~~)[\w`~ -]{0,40}$"
 _INDENTED_START = (
-    rb"(?m)^( {4,8}|\t|(?= {1,3}\[) +)(?:\[(?:INFO|WARN|ERROR)\] |error[:\[]|test |thread ')"
+    rb"(?m)^( {4,8}|\t|(?= {1,3}\[|\A {1,3}error.*\n *-->) +)"
+    rb"(?:\[(?:INFO|WARN|ERROR)\] |error[:\[]|test |thread ')"
 )
 
 

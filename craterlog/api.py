@@ -11,6 +11,7 @@ from craterlog_agent.sources import read_sources
 from craterlog_classify.classifier import Classifier
 from craterlog_core.errors import CraterlogError as CraterlogError
 from craterlog_core.errors import InputError as InputError
+from craterlog_core.errors import UsageError
 from craterlog_core.records import Build as Build
 from craterlog_core.records import Evidence as Evidence
 from craterlog_core.records import Origin, RawLog
@@ -80,6 +81,8 @@ class Store:
 
     def search(self, query: str, *, limit: int = 20, offset: int = 0) -> list[Build]:
         """Matching builds, the latest arrivals first."""
+        if limit < 0 or offset < 0:
+            raise UsageError("limit and offset cannot be negative")
         return self._store.search(parse(query), limit, offset)
 
     def count(self, query: str) -> int:

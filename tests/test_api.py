@@ -36,6 +36,15 @@ def test_a_bad_source_is_raised_after_the_good_ones_are_stored(tmp_path):
         assert store.log(build.id) == LOG
 
 
+@pytest.mark.parametrize("page", [{"limit": -1}, {"offset": -1}])
+def test_a_negative_page_is_refused(tmp_path, page):
+    with (
+        craterlog.Store(tmp_path / "a.db") as store,
+        pytest.raises(craterlog.CraterlogError, match="cannot be negative"),
+    ):
+        store.search("*", **page)
+
+
 def test_problems_can_be_taken_one_by_one(tmp_path):
     problems = []
     assert list(craterlog.explain(tmp_path / "a", tmp_path / "b", on_problem=problems.append)) == []

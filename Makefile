@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench servers servers-stop
+.PHONY: demo test lint docs bench bench-one-machine bench-servers servers servers-stop
 
 demo: .venv/installed  ## Triage a small example experiment
 	$(BIN)/craterlog triage examples/demo-1 --store demo.db
@@ -21,8 +21,18 @@ docs: .venv/installed  ## Regenerate the pages and lists that come from the code
 	$(BIN)/python -m scripts.settings_reference
 	$(BIN)/python -m scripts.public_names
 
-bench: .venv/installed-dev  ## Time everything beside its baseline; see docs/performance.md
+bench: bench-one-machine bench-servers  ## Time everything beside its baseline; see docs/performance.md
+
+bench-one-machine: .venv/installed-dev
 	$(BIN)/python -m benchmarks.one_machine $(if $(ARCHIVE),--archive $(ARCHIVE))
+
+# Servers that were running before are used as they are, and left running.
+bench-servers: .venv/installed-dev
+	set -e; test -e .servers/env || trap '$(BIN)/python -m scripts.servers stop' EXIT; \
+	$(BIN)/python -m scripts.servers start --full-speed; . .servers/env; \
+	$(BIN)/python -m benchmarks.pipeline; \
+	$(BIN)/python -m benchmarks.relay; \
+	$(BIN)/python -m benchmarks.alert_latency --kafka $$CRATERLOG_KAFKA --store $$CRATERLOG_STORE
 
 servers: .venv/installed  ## Start Kafka and OpenSearch on loopback
 	$(BIN)/python -m scripts.servers start

@@ -36,6 +36,7 @@ QUERIES = (
     "cause:test-failed side:end",
     "error_codes:E0308",
     "finished",
+    "finished side:end",
 )
 call = partial(subprocess.run, stdout=subprocess.DEVNULL, check=True, env=environment())
 
@@ -95,12 +96,9 @@ def report(_archive, folder):
         ours = run(
             [CRATERLOG, "report", "--store", folder / "store.db", *options], env=environment()
         )
-        print_row(
-            " ".join(["report", *options]),
-            f"{ours.seconds:.1f} s",
-            "",
-            f"{ours.peak_bytes / 1e6:.0f} MB",
-        )
+        # The kept summary is printed before memory is first sampled.
+        memory = f"{ours.peak_bytes / 1e6:.0f} MB" if options else ""
+        print_row(" ".join(["report", *options]), f"{ours.seconds:.1f} s", "", memory)
 
 
 def search(_archive, folder):

@@ -14,6 +14,7 @@ from opensearchpy import OpenSearch, helpers
 
 from craterlog_store.conditions import EVERYTHING, Phrase, where
 from craterlog_store.opening import open_store
+from craterlog_triage.report import build_report
 from tests.support.logs import make_classified
 from tests.support.servers import delete_indexes, new_prefix
 
@@ -59,6 +60,7 @@ def measure(store, url, prefix):
         OpenSearch(url, timeout=600), {"_source": FIELDS}, index=f"{prefix}-builds", size=10_000
     )
     timed("  baseline: scan of _source, unsorted", lambda: deque(hits, 0))
+    timed("the whole report", lambda: build_report(store, ["pr-1"]))
     timed("count_by toolchain, outcome", lambda: store.count_by(run, ["toolchain", "outcome"]))
     timed("count_by fingerprint, top 20", lambda: store.count_by(run, ["fingerprint"], 20))
     timed("count of a phrase", lambda: store.count(Phrase("nothing of note")))

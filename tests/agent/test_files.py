@@ -72,11 +72,19 @@ def test_odd_text_is_not_taken_for_binary(log):
     assert read_bytes(log) == ([log], [])
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("block_bytes", [3, 1 << 20])
+def test_joined_logs_are_split_in_wide_encodings_too(encoding, block_bytes):
+    logs = [crater_log(name, output="[INFO] [stdout] 错误 🦀\n") for name in ("a", "b", "c")]
+    assert read_bytes(b"".join(logs).decode().encode(encoding), block_bytes) == (logs, [])
+
+
 @pytest.mark.parametrize(
     ("data", "reason"),
     [
         (b"", "it is empty"),
         (b"\xef\xbb\xbf \r\n", "it is empty"),
+        (b" \r\n" * 900, "it is empty"),
         (Random(1).randbytes(5000), "a binary file, not a log"),
         (b"\x7fELF\2\1\1" + bytes(900), "a binary file, not a log"),
         (b"PK\3\4" + LOG, "a zip file; unpack it first (gzip, zstd and tar can be read)"),
@@ -84,7 +92,7 @@ def test_odd_text_is_not_taken_for_binary(log):
         (zstandard.compress(LOG)[:-20], "it is cut off: the compressed data ends early"),
         (tar_of({"README.md": b"hello"}), "the archive holds no logs"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_is_no_log_gets_one_reason(data, reason):
     assert read_bytes(data) == ([], [f"x: {reason}"])

@@ -1,7 +1,9 @@
 """Where one build ends and the next begins, when several logs are joined in one stream."""
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from craterlog_logtext.agent_log import parse_record
 from craterlog_logtext.decode import readable
@@ -156,6 +158,20 @@ def split_logs(blocks: Iterable[bytes]) -> Iterator[bytes]:
         log.add(block[position:])
     if log.size:
         yield log.log()
+
+
+def split_wide_logs(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    """As `split_logs`, for UTF-16 or UTF-32. One log keeps its bytes; several come as UTF-8."""
+    as_saved, decoder = HeadAndTail(), codecs.getincrementaldecoder(encoding)("replace")
+
+    def transcoded() -> Iterator[bytes]:
+        for block in blocks:
+            as_saved.add(block)
+            yield decoder.decode(block).encode()
+
+    logs = split_logs(transcoded())
+    first = list(islice(logs, 2))
+    yield from chain(first, logs) if len(first) > 1 else [as_saved.log()]
 
 
 def _whole_lines(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:

@@ -36,11 +36,12 @@ def readable(log: bytes) -> bytes:
 
 
 def _from_wide_encoding(log: bytes) -> bytes:
-    encoding = _wide_encoding(log)
+    encoding = wide_encoding(log)
     return log.decode(encoding, "replace").encode() if encoding else log
 
 
-def _wide_encoding(log: bytes) -> str | None:
+def wide_encoding(log: bytes) -> str | None:
+    """The codec of a log in UTF-16 or UTF-32, told by its first bytes."""
     if log.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if log.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -21,8 +21,8 @@ from craterlog_agent.tar import HEADER_BYTES, is_tar, read_tar
 from craterlog_core.errors import InputError
 from craterlog_core.records import Origin, RawLog
 from craterlog_logtext.agent_log import Workers
-from craterlog_logtext.boundaries import split_logs
-from craterlog_logtext.decode import readable
+from craterlog_logtext.boundaries import split_logs, split_wide_logs
+from craterlog_logtext.decode import readable, wide_encoding
 from craterlog_logtext.identity import Member, parse_member
 from craterlog_logtext.limits import HeadAndTail
 
@@ -152,17 +152,24 @@ def _read_text(
     member = parse_member(path.replace("\\", "/"))
     if member is None:
         _refuse_unless_text(head)
-        if len(head) < HEADER_BYTES and not readable(head).strip():
-            raise DamagedError("it is empty")
         origin = Origin(source=source, experiment=reading.experiment)
-        meter, workers = _Meter(blocks), Workers()
-        for log in split_logs(meter):
+        meter, workers, is_empty = _Meter(blocks), Workers(), True
+        wide = wide_encoding(head)
+        for log in split_wide_logs(meter, wide) if wide else split_logs(meter):
             if workers.interleave_in(log):
                 raise DamagedError(_INTERLEAVED)
             meter.size = 0
-            yield RawLog(log, origin)
+            if not _is_blank(log):
+                is_empty = False
+                yield RawLog(log, origin)
+        if is_empty:
+            raise DamagedError("it is empty")
     elif reading.wants(member):
         yield RawLog(read_one_log(blocks), _origin_of(member, source, reading))
+
+
+def _is_blank(log: bytes) -> bool:
+    return not (log.startswith(b"[") or readable(log).strip())
 
 
 def _origin_of(member: Member, source: str, reading: Reading) -> Origin:

@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench bench-one-machine bench-servers servers servers-stop
+.PHONY: demo test test-shared-servers test-rest lint docs bench bench-one-machine bench-servers servers servers-stop
 
 demo: .venv/installed  ## Triage a small example experiment
 	$(BIN)/craterlog triage examples/demo-1 --store demo.db
 
 test: lint  ## Lint, check types and layers, and run the tests
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(MAKE) --jobs 2 --keep-going test-shared-servers test-rest
+
+# The two halves run side by side. Only one uses the shared servers, whose health some tests check.
+SHARED := servers and not own_servers
+
+test-shared-servers: .venv/installed-dev
+	$(BIN)/pytest --quiet -m '$(SHARED)'
+
+test-rest: .venv/installed-dev
+	$(BIN)/pytest --quiet -m 'not ($(SHARED))'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check .

@@ -9,6 +9,7 @@ from tests.support.servers import skip_if_unavailable
 
 @pytest.mark.servers
 @pytest.mark.timeout(1500)
+@pytest.mark.own_servers
 def test_no_acknowledged_build_is_lost_doubled_or_altered_by_kills_rebalances_and_outages(tmp_path):
     with (
         skip_if_unavailable(),

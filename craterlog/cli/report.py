@@ -65,10 +65,17 @@ def report(
     links = LogLinks(base_url("--web-url", web_url), base_url("--reports-url", reports_url))
     store_options = options.store_options(location, prefix)
     with open_store(location, prefix) as store:
-        runs: list[Run]
         if wanted := group or issue:
-            runs = [run_of_group(store, find_fingerprint(store, wanted), experiment, reruns)]
-        elif experiment is not None or reruns:
+            fingerprint = find_fingerprint(store, wanted)
+            run = run_of_group(store, fingerprint, experiment, reruns)
+            if issue:
+                _print_issue(store, run, fingerprint, links, as_json)
+            else:
+                _print_group(store, run, fingerprint, as_json)
+            return
+
+        runs: list[Run]
+        if experiment is not None or reruns:
             runs = [chosen_run(store, experiment, reruns)]
         else:
             runs = [[name] for name in experiment_names(store)]
@@ -76,10 +83,6 @@ def report(
         if not runs:
             command = f"craterlog triage {store_options}".rstrip()
             say(f"The store holds no builds. Add some with `{command}`.")
-        elif issue:
-            _print_issue(store, runs[0], issue, links, as_json)
-        elif group:
-            _print_group(store, runs[0], group, as_json)
         elif as_csv:
             _print_csv(store, runs)
         elif markdown:
@@ -162,12 +165,10 @@ def _print_csv(store: Store, runs: list[Run]) -> None:
     write_csv(sys.stdout, CRATE_COLUMNS, rows)
 
 
-def _groups(store: Store, run: Run, wanted: str) -> "tuple[Report, list[Group]]":
+def _groups(store: Store, run: Run, fingerprint: str) -> "tuple[Report, list[Group]]":
     """A fingerprint can have a group under several verdicts. The most urgent comes first."""
-    from craterlog_triage.marks import find_fingerprint
     from craterlog_triage.report import add_evidence, find_group
 
-    fingerprint = find_fingerprint(store, wanted)
     found = _report(store, run)
     first = find_group(found, fingerprint)
     groups = [group for group in found.groups if group.fingerprint == first.fingerprint]
@@ -175,13 +176,13 @@ def _groups(store: Store, run: Run, wanted: str) -> "tuple[Report, list[Group]]"
     return found, groups
 
 
-def _print_group(store: Store, run: Run, wanted: str, as_json: bool) -> None:
+def _print_group(store: Store, run: Run, fingerprint: str, as_json: bool) -> None:
     from craterlog.cli.group_view import COLOURS, full_group, print_trimmed
     from craterlog.cli.report_view import heading
     from craterlog_triage.model import SECTIONS
 
     terminal = console()
-    for group in _groups(store, run, wanted)[1]:
+    for group in _groups(store, run, fingerprint)[1]:
         if as_json:
             print_json(group)
             continue
@@ -189,10 +190,12 @@ def _print_group(store: Store, run: Run, wanted: str, as_json: bool) -> None:
         print_trimmed(terminal, [*title, full_group(group, len(f"{group.size:,}") + 2, whole=True)])
 
 
-def _print_issue(store: Store, run: Run, wanted: str, links: "LogLinks", as_json: bool) -> None:
+def _print_issue(
+    store: Store, run: Run, fingerprint: str, links: "LogLinks", as_json: bool
+) -> None:
     from craterlog_triage.issue import issue_for
 
-    found, groups = _groups(store, run, wanted)
+    found, groups = _groups(store, run, fingerprint)
     issue = issue_for(store, found, groups[0], links)
     if as_json:
         print_json(issue._asdict())

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from craterlog_classify.passages import CHAIN_INDENT, Passage, Scope
+from craterlog_classify.passages import CHAIN_INDENT, TEST_SCOPES, Passage, Scope
 from craterlog_classify.streams import Output
 
 _MOST_STRAYS = 8
-_OF_TESTS = ("test-run", "test-output", "doctest")
 _PROGRESS = re.compile(rb"\n *(?:Compiling|Checking|Documenting|Finished|Running|Updating) ")
 _SCRIPT = re.compile(
     rb"--- std(?:out|err)|\bbuild\.rs|build-script-|cargo:(?:warning=|rerun-if)|CMake Error"
@@ -58,7 +57,7 @@ def guess_speakers(passages: Sequence[Passage], output: Output) -> list[Passage]
     guesses = [_said_by(scope, stray) for stray in strays for scope in _speakers(stray.text)]
     if any(_NOT_COMPILED.match(passage.text) for passage in passages):
         # No test has run if the code did not compile.
-        return [guess for guess in guesses if guess.scope not in _OF_TESTS]
+        return [guess for guess in guesses if guess.scope not in TEST_SCOPES]
     return guesses
 
 

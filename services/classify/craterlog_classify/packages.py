@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from craterlog_classify.passages import Passage
+from craterlog_classify.passages import TEST_SCOPES, Passage
 from craterlog_core.vocabulary import CAUSES
 
 _FAILED_PACKAGE = re.compile(
@@ -37,7 +37,6 @@ _LOCAL_SOURCE = re.compile(rb"file:|[A-Za-z]:[/\\]|[/\\.~\[]")
 _UPDATE_HINT = re.compile(rb"cargo update|select compatible dependency")
 _IN_WORKSPACE = re.compile(rb"(?:src|tests|examples|benches)[/\\]|build\.rs")
 _COMPILED: tuple[str, ...] = ("diagnostic", "lint", "linker", "compiler")
-_OF_TESTS: tuple[str, ...] = ("test-run", "test-output", "test-message", "doctest")
 
 
 class Culprit(Struct, frozen=True, gc=False):
@@ -73,7 +72,9 @@ def find_culprit(
     cached = _FROM_CACHE.search(place)
     if name is None and by_culprit and in_manifest:
         name = _manifest_owner(passage, place, crate)
-    elif name is None and passage.scope not in _OF_TESTS and (trace := _TRACE.search(passage.text)):
+    elif (
+        name is None and passage.scope not in TEST_SCOPES and (trace := _TRACE.search(passage.text))
+    ):
         cached = _FROM_CACHE.search(passage.line_at(trace.start()))
         spellings = [package for package, _ in _STARTED.findall(text)]
         spellings += [cached["name"]] if cached and cached["name"] else []

@@ -24,6 +24,7 @@ Scope = Literal[
     "step",
 ]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
+TEST_SCOPES: tuple[Scope, ...] = ("test-run", "test-output", "test-message", "doctest")
 
 MAX_PASSAGES = 400
 EVIDENCE_BYTES = 400

@@ -16,10 +16,8 @@ _VOLATILE = {
     "THREAD": r"(?<=' \()\d{1,10}(?=\) (?:panicked|has overflowed))",
     "PORT": r"(?:(?<=127\.0\.0\.1:)|(?<=localhost:))\d{5}\b",
 }
-# Most words are short, plain and follow a space. Ruling those out at once is three times as quick.
-_CANDIDATE = r"\b(?=\w)(?!(?<= )(?<!toolchain )[A-Za-z]{1,15}+(?![\w-]))"
 _ANY_VOLATILE = re.compile(
-    _CANDIDATE + "(?:" + "|".join(f"(?P<{name}>{part})" for name, part in _VOLATILE.items()) + ")"
+    r"\b(?=\w)(?:" + "|".join(f"(?P<{name}>{part})" for name, part in _VOLATILE.items()) + ")"
 )
 _POSITION = re.compile(r"(?<=\.rs):\d+(?::\d+)?|(?: -)? \(line \d+\)")
 _QUOTED = re.compile(r"`[^`\n]{0,2000}`|\"[^\"\n]{0,2000}\"|(?<!\w)'[^'\n]{0,200}'(?!\w)")

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import zstandard
 
-from craterlog_agent.files import Reading
-from craterlog_agent.sources import read_sources
+from craterlog_sources.files import Reading
+from craterlog_sources.reader import read_sources
 
 SAMPLE = Path(__file__).parents[1] / "examples/demo-1"
 _HASH = re.compile(rb"\b[0-9a-f]{8}(?=[0-9a-f]{8}(?:[0-9a-f]{48})?\b)")

@@ -18,8 +18,8 @@ import httpx
 
 from benchmarks.archive import SAMPLE, write_archive
 from benchmarks.measure import median_seconds, print_row, run
-from craterlog_agent.streams import decompressed, read_blocks
-from craterlog_agent.tar import read_tar
+from craterlog_sources.compression import decompressed, read_blocks
+from craterlog_sources.tar import read_tar
 from craterlog_store.matches import snippets
 from craterlog_store.opening import open_store
 from craterlog_store.query import parse

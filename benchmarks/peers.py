@@ -12,12 +12,12 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.measure import print_row
-from craterlog_agent.files import Reading
-from craterlog_agent.sources import read_sources
 from craterlog_classify.classifier import Classifier
 from craterlog_classify.rules import load_rules
 from craterlog_core.records import Origin, now
 from craterlog_ingest.facts import describe
+from craterlog_sources.files import Reading
+from craterlog_sources.reader import read_sources
 
 # Debian installs it for the system's Python only.
 CONSULTANT = """

@@ -18,10 +18,10 @@ import httpx
 import msgspec
 
 from craterlog_agent.chunks import chunk_log, new_stream_id
-from craterlog_agent.files import Reading
 from craterlog_agent.kafka_sink import KafkaSink
-from craterlog_agent.sources import read_sources
 from craterlog_core.records import Origin, RawLog
+from craterlog_sources.files import Reading
+from craterlog_sources.reader import read_sources
 from craterlog_store.conditions import EVERYTHING
 from craterlog_store.opensearch.bulk import by_size
 from craterlog_store.opensearch.mapping import BUILD_SETTINGS

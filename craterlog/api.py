@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Self
 
 from craterlog.embedded import classify_logs, import_logs
-from craterlog_agent.files import Reading
-from craterlog_agent.sources import read_sources
 from craterlog_classify.classifier import Classifier
 from craterlog_core.errors import CraterlogError as CraterlogError
 from craterlog_core.errors import InputError as InputError
@@ -15,6 +13,8 @@ from craterlog_core.errors import UsageError
 from craterlog_core.records import Build as Build
 from craterlog_core.records import Evidence as Evidence
 from craterlog_core.records import Origin, RawLog
+from craterlog_sources.files import Reading
+from craterlog_sources.reader import read_sources
 from craterlog_store.lookup import find_build
 from craterlog_store.opening import DEFAULT_PREFIX, DEFAULT_STORE, open_store
 from craterlog_store.query import parse

@@ -12,7 +12,7 @@ app = new_app(help="Set up search and charts in OpenSearch Dashboards.")
 @app.command()
 def export(prefix: Prefix = DEFAULT_PREFIX, web_url: WebUrl = None) -> None:
     """Print the index pattern, saved searches and dashboards as ndjson."""
-    from craterlog_store.dashboards.objects import saved_objects, to_ndjson
+    from craterlog_dashboards.objects import saved_objects, to_ndjson
 
     sys.stdout.write(to_ndjson(saved_objects(prefix, web_url)))
 
@@ -42,9 +42,9 @@ def install(
     To sign in, set CRATERLOG_DASHBOARDS_USERNAME, and CRATERLOG_DASHBOARDS_PASSWORD or
     CRATERLOG_DASHBOARDS_PASSWORD_FILE.
     """
-    from craterlog_store.dashboards import install as importer
-    from craterlog_store.dashboards.links import dashboard_url
-    from craterlog_store.dashboards.objects import saved_objects
+    from craterlog_dashboards import install as importer
+    from craterlog_dashboards.links import dashboard_url
+    from craterlog_dashboards.objects import saved_objects
 
     objects = saved_objects(prefix, web_url)
     importer.install(url, objects, tenant)

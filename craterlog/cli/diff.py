@@ -81,8 +81,8 @@ def diff(
 
 
 def _from_file(path: str) -> NamedLog:
-    from craterlog_agent.files import Reading
-    from craterlog_agent.sources import read_sources
+    from craterlog_sources.files import Reading
+    from craterlog_sources.reader import read_sources
 
     problems: list[Exception] = []
     logs = list(islice(read_sources([path], Reading(problems.append)), 2))

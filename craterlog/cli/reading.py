@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Self
 import typer
 
 from craterlog.cli.output import complain, console, say
-from craterlog_agent.files import Reading
-from craterlog_agent.sources import read_sources, total_bytes
 from craterlog_core.errors import InputError, UsageError
 from craterlog_core.records import RawLog
 from craterlog_logtext.identity import COMPARISONS
+from craterlog_sources.files import Reading
+from craterlog_sources.reader import read_sources, total_bytes
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -15,7 +15,7 @@ from craterlog_store.opening import open_store
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from craterlog_classify.trial import RuleTrial, Tally
+    from craterlog_classify.trial import RuleTrial, Sampled
 
 app = options.new_app(help="List the classification rules, or try a draft of your own.")
 
@@ -85,19 +85,19 @@ def try_draft(
 def _print_trial(terminal: "Console", trial: "RuleTrial") -> None:
     from craterlog_triage.wording import count
 
-    def show(tally: "Tally", what: str, style: str) -> None:
-        if tally.builds:
-            terminal.print(text(f"  {count(tally.builds, 'build')} {what}", style))
-        for example in tally.examples:
+    def show(sampled: "Sampled", what: str, style: str) -> None:
+        if sampled.builds:
+            terminal.print(text(f"  {count(sampled.builds, 'build')} {what}", style))
+        for example in sampled.examples:
             place = text(f"    {example.id} {example.crate or ''}:{example.line}", "dim")
             terminal.print(place, text(example.text), no_wrap=True, overflow="ellipsis")
 
-    decided = sum(tally.builds for tally in trial.takes.values())
+    decided = sum(sampled.builds for sampled in trial.takes.values())
     summary = f"would decide {count(decided, 'build')} in {count(trial.groups, 'group')}"
     terminal.print(text(trial.rule, "bold"), text(summary))
-    for before, tally in trial.takes.items():
+    for before, sampled in trial.takes.items():
         change = "would stay" if before == trial.cause else f"would go from {before} to"
-        show(tally, f"{change} {trial.cause}", "green")
+        show(sampled, f"{change} {trial.cause}", "green")
     show(trial.releases, "would no longer match this rule", "yellow")
     show(trial.overruled, "with the pattern, but out of scope or taken by another rule", "yellow")
     show(trial.passing, "with the pattern passed, and would stay passed", "red")

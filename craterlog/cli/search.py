@@ -22,7 +22,7 @@ from craterlog_store.matches import Snippet, regex_search, snippets
 from craterlog_store.opening import open_store
 from craterlog_store.query import parse
 from craterlog_triage.experiments import find_runs
-from craterlog_triage.shares import EXPERIMENT, Share, shares_of_builds, shares_of_query
+from craterlog_triage.hit_counts import EXPERIMENT, Share, shares_of_builds, shares_of_query
 from craterlog_triage.spreadsheet import BUILD_COLUMNS, write_csv
 
 app = options.new_app()

@@ -7,7 +7,7 @@ from craterlog.cli.output import console, say, text
 from craterlog_core.records import Build
 from craterlog_logtext.display import shorten
 from craterlog_store.matches import Snippet
-from craterlog_triage.shares import Share
+from craterlog_triage.hit_counts import Share
 from craterlog_triage.wording import count, share, some_of
 
 _RUNS_SHOWN = 5

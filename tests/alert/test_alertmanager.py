@@ -3,8 +3,8 @@ from datetime import timedelta
 import httpx
 import pytest
 
-from craterlog_alert.courier import Courier
 from craterlog_alert.receivers import read_receiver
+from craterlog_alert.sender import Sender
 from craterlog_core.records import now
 from scripts.servers.cache import require
 from scripts.servers.process import HOST, Server, free_port
@@ -51,8 +51,8 @@ def test_alertmanager_shows_the_alert_gets_it_again_after_a_restart_and_resolves
     )
 
     def deliver():
-        courier = Courier(scene.state, receiver, now)
-        while courier.step():
+        sender = Sender(scene.state, receiver, now)
+        while sender.step():
             pass
 
     scene.add(10, "no-space", details={"filesystem": "docker"})

@@ -8,8 +8,8 @@ from prometheus_client import REGISTRY
 from standardwebhooks import Webhook, WebhookVerificationError
 from structlog.testing import capture_logs
 
-from craterlog_alert.courier import Courier, back_off_s, drop_expired
 from craterlog_alert.receivers import read_receiver
+from craterlog_alert.sender import Sender, back_off_s, drop_expired
 from craterlog_alert.status import alert_status
 from craterlog_alert.transport import Answer
 from craterlog_core.records import now
@@ -25,13 +25,13 @@ def fired(scene):
     return scene
 
 
-def courier_to(url, scene, **table):
+def sender_to(url, scene, **table):
     receiver = read_receiver({"name": "webhook", "url": url, **table}, {})
-    return Courier(scene.state, receiver, scene.clock)
+    return Sender(scene.state, receiver, scene.clock)
 
 
-def drain(courier):
-    while courier.step():
+def drain(sender):
+    while sender.step():
         pass
 
 
@@ -45,7 +45,7 @@ def test_the_standard_verifier_accepts_a_request_under_each_key(watch):
     scene.run()
     newer, other = ("whsec_" + base64.b64encode(byte * 24).decode() for byte in (b"n", b"o"))
     with Hook() as hook:
-        drain(courier_to(hook.url, scene, secret=f"{SECRET} {newer}"))
+        drain(sender_to(hook.url, scene, secret=f"{SECRET} {newer}"))
     [request] = hook.requests
     for secret in (SECRET, newer):
         payload = Webhook(secret).verify(request.body, request.headers)
@@ -57,12 +57,12 @@ def test_the_standard_verifier_accepts_a_request_under_each_key(watch):
 def test_after_500_it_backs_off_and_sends_the_same_id_signed_afresh(fired):
     labels = {"receiver": "webhook", "result": "failed"}
     with Hook(500, 500) as hook:
-        courier = courier_to(hook.url, fired, secret=SECRET)
+        sender = sender_to(hook.url, fired, secret=SECRET)
         before = REGISTRY.get_sample_value("craterlog_alert_delivery_attempts_total", labels)
         sent = []
         for wait_s in (0, 0.9, 1.2, 1.9, 2.2, 600):
             fired.clock.advance(seconds=wait_s)
-            drain(courier)
+            drain(sender)
             sent.append(len(hook.requests))
     assert sent == [1, 1, 2, 2, 3, 3]
     assert len({(request.headers["webhook-id"], request.body) for request in hook.requests}) == 1
@@ -90,47 +90,47 @@ def test_429_pauses_the_whole_receiver_as_long_as_it_asks(fired, header, wait_s)
     fired.add(10, "no-space", host="agent-2")
     fired.watcher.round()
     with Hook((429, {"Retry-After": header})) as hook:
-        courier = courier_to(hook.url, fired)
-        drain(courier)
+        sender = sender_to(hook.url, fired)
+        drain(sender)
         fired.clock.advance(seconds=wait_s - 1)
-        drain(courier)
+        drain(sender)
         assert len(hook.requests) == 1
         fired.clock.advance(seconds=1)
-        drain(courier)
+        drain(sender)
     assert sorted(outcomes(fired)) == [("delivered", 1, None), ("delivered", 2, None)]
 
 
 @pytest.mark.parametrize("header", ["soon", "nan", "-5", ""])
 def test_an_unreadable_retry_after_leaves_the_usual_back_off(fired, header):
     with Hook((503, {"Retry-After": header})) as hook:
-        courier = courier_to(hook.url, fired)
-        drain(courier)
+        sender = sender_to(hook.url, fired)
+        drain(sender)
         fired.clock.advance(seconds=2)
-        drain(courier)
+        drain(sender)
     assert outcomes(fired) == [("delivered", 2, None)]
 
 
 @pytest.mark.parametrize("answer", ["hang", "trickle"])
 def test_a_receiver_that_hangs_times_out_and_gets_the_message_when_it_is_back(fired, answer):
     with Hook(answer) as hook:
-        drain(courier_to(hook.url, fired, timeout="1s"))
+        drain(sender_to(hook.url, fired, timeout="1s"))
         assert outcomes(fired) == [("pending", 1, "no answer within 1 s")]
         fired.clock.advance(seconds=2)
-        drain(courier_to(hook.url, fired))
+        drain(sender_to(hook.url, fired))
     assert outcomes(fired) == [("delivered", 2, None)]
 
 
 def test_a_receiver_that_was_down_gets_the_start_and_the_end_without_stale_reminders(watch):
     scene = watch('[[rule]]\nname = "host-infrastructure"\nremind_every = "4m"')
     port = free_port()
-    courier = courier_to(f"http://127.0.0.1:{port}/", scene)
+    sender = sender_to(f"http://127.0.0.1:{port}/", scene)
     scene.add(10, "no-space")
-    scene.run(20, each=lambda: drain(courier))
+    scene.run(20, each=lambda: drain(sender))
     failing = alert_status(scene.store.documents).failing_receivers
     assert failing == {"webhook": "Connection refused"}
     with Hook(port=port) as hook:
         scene.clock.advance(minutes=5)
-        drain(courier)
+        drain(sender)
     assert hook.types() == ["alert.fired", "alert.resolved"]
     states = [delivery.state for delivery in scene.state.deliveries()]
     assert states == ["delivered", "superseded", "superseded", "delivered"]
@@ -140,20 +140,20 @@ def test_a_message_that_is_refused_holds_up_no_other_incident(fired):
     fired.add(10, "no-space", host="agent-2")
     fired.run()
     with Hook(400) as hook:
-        drain(courier_to(hook.url, fired))
+        drain(sender_to(hook.url, fired))
     assert outcomes(fired) == [("pending", 1, "HTTP 400 Bad Request"), ("delivered", 1, None)]
 
 
 def test_a_redirect_is_a_failure_and_is_not_followed(fired):
     with Hook() as elsewhere, Hook((307, {"Location": elsewhere.url})) as hook:
-        drain(courier_to(hook.url, fired))
+        drain(sender_to(hook.url, fired))
     assert elsewhere.requests == []
     assert outcomes(fired) == [("pending", 1, "HTTP 307 Temporary Redirect")]
 
 
 def test_410_ends_the_attempts(fired):
     with Hook(410) as hook:
-        drain(courier_to(hook.url, fired))
+        drain(sender_to(hook.url, fired))
     assert outcomes(fired) == [("dropped", 1, "HTTP 410 Gone")]
 
 
@@ -166,7 +166,7 @@ def test_a_message_is_given_up_after_three_days(fired):
 
 def test_a_second_replica_leaves_a_claimed_message_alone(fired, monkeypatch):
     with Hook() as hook:
-        first, second = courier_to(hook.url, fired), courier_to(hook.url, fired)
+        first, second = sender_to(hook.url, fired), sender_to(hook.url, fired)
         post = first._post
         monkeypatch.setattr(first, "_post", lambda *request: drain(second) or post(*request))
         drain(first)
@@ -176,9 +176,9 @@ def test_a_second_replica_leaves_a_claimed_message_alone(fired, monkeypatch):
 def test_a_copy_that_a_slow_replica_posts_after_delivery_is_not_sent(fired):
     [delivery] = fired.state.deliveries()
     with Hook() as hook:
-        drain(courier_to(hook.url, fired))
+        drain(sender_to(hook.url, fired))
         assert fired.state.outbox.swap(delivery.key, delivery, None)
-        drain(courier_to(hook.url, fired))
+        drain(sender_to(hook.url, fired))
     assert (hook.types(), fired.state.outbox.scan()) == (["alert.fired"], [])
 
 
@@ -186,6 +186,6 @@ def test_a_copy_that_a_slow_replica_posts_after_delivery_is_not_sent(fired):
 def test_the_url_reaches_neither_the_log_nor_the_store(fired, caplog, scheme, error):
     caplog.set_level(logging.DEBUG)
     with Hook(404) as hook, capture_logs() as events:
-        drain(courier_to(hook.url.replace("http", scheme), fired))
+        drain(sender_to(hook.url.replace("http", scheme), fired))
     assert [event["error"][: len(error)] for event in events] == [error]
     assert SECRET_PATH not in f"{caplog.text} {events} {fired.state.deliveries()}"

@@ -9,8 +9,8 @@ from threading import Thread
 import pytest
 
 from craterlog_core.errors import CraterlogError, UsageError
-from craterlog_store.dashboards.install import install
-from craterlog_store.dashboards.objects import saved_objects
+from craterlog_dashboards.install import install
+from craterlog_dashboards.objects import saved_objects
 from scripts.servers.process import HOST, free_port
 from tests.support.cli import craterlog
 from tests.support.nginx import PASSWORD, USERNAME, Nginx

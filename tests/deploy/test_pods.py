@@ -15,7 +15,7 @@ from craterlog_core.kafka.cluster import RefusedError
 from craterlog_core.kafka.dead_letters import DeadLetters, count_waiting
 from craterlog_core.kafka.messages import Message
 from craterlog_core.kafka.producer import Producer
-from craterlog_store.dashboards.objects import saved_objects
+from craterlog_dashboards.objects import saved_objects
 from scripts.servers.process import running
 from tests.support import nginx
 from tests.support.acls import GuardedBroker, password_of

@@ -1,12 +1,12 @@
 import pytest
 
 from craterlog_logtext.identity import (
+    ArchivePath,
     Crate,
-    Member,
     build_id,
     find_header,
+    parse_archive_path,
     parse_display,
-    parse_member,
 )
 
 SHA = "9d" * 20
@@ -37,19 +37,22 @@ def test_a_toolchain_may_hold_spaces_and_the_longer_verb_wins():
 @pytest.mark.parametrize(
     ("path", "member"),
     [
-        ("regressed/reg/a/1.2.3/1.94.0.txt", Member("regressed", Crate("a", "1.2.3"), "1.94.0")),
+        (
+            "regressed/reg/a/1.2.3/1.94.0.txt",
+            ArchivePath("regressed", Crate("a", "1.2.3"), "1.94.0"),
+        ),
         (
             f"./run/spurious-fixed/gh/o/r/{SHA}/try#1+x=a%2Fb.txt",
-            Member("spurious-fixed", Crate("o/r", sha=SHA), "try#1+x=a/b"),
+            ArchivePath("spurious-fixed", Crate("o/r", sha=SHA), "try#1+x=a/b"),
         ),
-        ("prepare-fail/gh/o/r/master#1.txt", Member("prepare-fail", Crate("o/r"), "master#1")),
-        ("error/local/a/stable.txt", Member("error", Crate("a"), "stable")),
+        ("prepare-fail/gh/o/r/master#1.txt", ArchivePath("prepare-fail", Crate("o/r"), "master#1")),
+        ("error/local/a/stable.txt", ArchivePath("error", Crate("a"), "stable")),
         ("1.94.0/reg/a-1.2.3/log.txt", None),
         ("unregressed/reg/a/1.2.3/1.94.0.txt", None),
     ],
 )
 def test_a_path_in_an_archive_names_its_build(path, member):
-    assert parse_member(path) == member
+    assert parse_archive_path(path) == member
 
 
 def test_an_id_rests_on_the_name_where_there_is_one_and_else_on_source_and_text():

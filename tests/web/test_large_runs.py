@@ -7,7 +7,7 @@ import pytest
 from craterlog_core.errors import UnavailableError
 from craterlog_triage import summaries
 from craterlog_web import site
-from craterlog_web.roster import MAX_JUDGED_BUILDS
+from craterlog_web.group_crates import MAX_JUDGED_BUILDS
 from tests.support.cli import wait_until
 from tests.support.logs import make_classified
 from tests.support.stores import stored

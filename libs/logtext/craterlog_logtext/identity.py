@@ -65,7 +65,7 @@ class Header(NamedTuple):
     """Where its line starts in the text."""
 
 
-class Member(NamedTuple):
+class ArchivePath(NamedTuple):
     comparison: str
     crate: Crate
     toolchain: str
@@ -122,12 +122,12 @@ def parse_crate_id(text: str) -> Crate | None:
     return _crate_in(match) if match else None
 
 
-def parse_member(path: str) -> Member | None:
+def parse_archive_path(path: str) -> ArchivePath | None:
     """What a path ending in `COMPARISON/CRATE_ID/TOOLCHAIN.txt` says of its log."""
     match = _MEMBER.search(path)
     if match is None:
         return None
-    return Member(match["comparison"], _crate_in(match), unquote(match["toolchain"]))
+    return ArchivePath(match["comparison"], _crate_in(match), unquote(match["toolchain"]))
 
 
 def _crate_in(match: re.Match[str]) -> Crate:

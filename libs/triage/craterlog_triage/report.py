@@ -13,7 +13,7 @@ from craterlog_triage.crates import judge_crates
 from craterlog_triage.experiments import find_runs, in_experiments
 from craterlog_triage.marks import read_marks
 from craterlog_triage.model import NEW_FAILURES, SECTIONS, VERDICTS, Group, Report, Section, Verdict
-from craterlog_triage.tally import Tally, largest_first
+from craterlog_triage.report_builder import ReportBuilder, largest_first
 
 # Evidence costs a look-up, and a full run has tens of thousands of groups that nobody reads.
 GROUPS_WITH_EVIDENCE = 100
@@ -36,15 +36,15 @@ def build_report(store: Store, experiments: Sequence[str | None]) -> Report:
 def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
     """All of a report that follows from the builds: everything but the marks."""
     runs = find_runs(store, experiments)
-    tally = Tally()
+    builder = ReportBuilder()
     with _collector_paused():
         for crate in judge_crates(store, runs):
-            tally.add(crate)
-        groups = tally.groups()
+            builder.add(crate)
+        groups = builder.groups()
 
     verdicts = {verdict: 0 for verdict in VERDICTS if verdict != "flaky" or len(runs) > 1}
     comparisons: dict[Verdict, dict[str, int]] = {}
-    for (verdict, comparison), crates in tally.verdicts.items():
+    for (verdict, comparison), crates in builder.verdicts.items():
         verdicts[verdict] += crates
         if comparison:
             comparisons.setdefault(verdict, {})[comparison] = crates
@@ -57,8 +57,8 @@ def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
         crates=sum(verdicts.values()),
         verdicts=verdicts,
         comparisons={v: largest_first(comparisons[v]) for v in VERDICTS if v in comparisons},
-        coverage=tally.coverage(),
-        disagreements=tally.disagreements(),
+        coverage=builder.coverage(),
+        disagreements=builder.disagreements(),
         sections=list(_sections(groups)),
         groups=groups,
     )

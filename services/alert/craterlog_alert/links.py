@@ -7,8 +7,8 @@ from msgspec import Struct
 from craterlog_alert.masking import clean
 from craterlog_alert.measure import LIVE, Finding
 from craterlog_core.records import Build
+from craterlog_dashboards.links import discover_url
 from craterlog_store.conditions import all_of, where
-from craterlog_store.dashboards.links import discover_url
 from craterlog_store.opening import DEFAULT_PREFIX
 
 MAX_URL_CHARS = 2000

@@ -9,10 +9,10 @@ import structlog
 
 from craterlog_alert import metrics
 from craterlog_alert.config import Config
-from craterlog_alert.courier import Courier, drop_expired
 from craterlog_alert.links import Links
 from craterlog_alert.records import Message
 from craterlog_alert.rules import Rule
+from craterlog_alert.sender import Sender, drop_expired
 from craterlog_alert.state import AlertState
 from craterlog_alert.watcher import Watcher
 from craterlog_core.errors import CraterlogError, UnavailableError
@@ -63,14 +63,14 @@ def _serve(store: Store, config: Config, links: Links, stop: threading.Event, pu
         on_rule_error=_log_rule_error,
     )
     bells = {receiver: threading.Event() for receiver in config.receivers}
-    with ThreadPoolExecutor(len(bells) or 1, "alert-courier") as threads:
-        couriers = [
-            threads.submit(_deliver, Courier(state, receiver, now), bell, stop)
+    with ThreadPoolExecutor(len(bells) or 1, "alert-sender") as threads:
+        senders = [
+            threads.submit(_deliver, Sender(state, receiver, now), bell, stop)
             for receiver, bell in bells.items()
         ]
         expire_at = monotonic()
         try:
-            while not stop.is_set() and not any(courier.done() for courier in couriers):
+            while not stop.is_set() and not any(sender.done() for sender in senders):
                 try:
                     with metrics.ROUND_SECONDS.time():
                         watcher.round()
@@ -87,15 +87,15 @@ def _serve(store: Store, config: Config, links: Links, stop: threading.Event, pu
             stop.set()
             for bell in bells.values():
                 bell.set()
-    for courier in couriers:
-        courier.result()  # a courier's crash ends the service, where it cannot go unnoticed
+    for sender in senders:
+        sender.result()  # a sender's crash ends the service, where it cannot go unnoticed
 
 
-def _deliver(courier: Courier, bell: threading.Event, stop: threading.Event) -> None:
+def _deliver(sender: Sender, bell: threading.Event, stop: threading.Event) -> None:
     while not stop.is_set():
         bell.clear()
         try:
-            if courier.step():
+            if sender.step():
                 continue
         except UnavailableError:
             pass  # the rules' loop reports the outage

@@ -27,7 +27,7 @@ class Example(Struct, frozen=True):
     text: str
 
 
-class Tally(Struct):
+class Sampled(Struct):
     builds: int = 0
     examples: list[Example] = field(default_factory=list)
 
@@ -40,15 +40,15 @@ class Tally(Struct):
 class RuleTrial(Struct):
     rule: str
     cause: str
-    takes: dict[str, Tally] = field(default_factory=dict)
+    takes: dict[str, Sampled] = field(default_factory=dict)
     """The builds that the rule would decide, by the cause or outcome that they have without it."""
     groups: int = 0
     """How many fingerprints those builds would have."""
-    releases: Tally = field(default_factory=Tally)
+    releases: Sampled = field(default_factory=Sampled)
     """The builds that the rule of the same id decides now, and the draft would not."""
-    overruled: Tally = field(default_factory=Tally)
+    overruled: Sampled = field(default_factory=Sampled)
     """Other failed or incomplete builds whose log holds the pattern."""
-    passing: Tally = field(default_factory=Tally)
+    passing: Sampled = field(default_factory=Sampled)
     """Passing builds whose log holds the pattern. They stay passed."""
 
 
@@ -67,16 +67,18 @@ def try_rules(
         old = without.classify(event)
         new = old if old.outcome == "passed" else with_draft.classify(event)
         if new.rule in trials:
-            tally = trials[new.rule].takes.setdefault(old.cause or old.outcome, Tally())
-            tally.add(new, _first_evidence(new))
+            sampled = trials[new.rule].takes.setdefault(old.cause or old.outcome, Sampled())
+            sampled.add(new, _first_evidence(new))
             fingerprints[new.rule].add(new.fingerprint)
         elif old.rule in trials:
             trials[old.rule].releases.add(old, _first_evidence(old))
         text = _PREFIX.sub(b"\n", b"\n" + canonical(readable(stored.log)))
         for name, pattern in dict(patterns[index] for index in anywhere.matching(text)).items():
             if name != new.rule:
-                tally = trials[name].passing if new.outcome == "passed" else trials[name].overruled
-                tally.add(new, _quote(text, pattern))
+                sampled = (
+                    trials[name].passing if new.outcome == "passed" else trials[name].overruled
+                )
+                sampled.add(new, _quote(text, pattern))
     for name, trial in trials.items():
         trial.groups = len(fingerprints[name])
     return list(trials.values())

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from craterlog_core.errors import CraterlogError
 from craterlog_web.access import Access, Gate
-from craterlog_web.memo import StillCountingError
+from craterlog_web.background_counts import StillCountingError
 from craterlog_web.openapi import describe_api
 from craterlog_web.problems import explain
 from craterlog_web.rendering import as_json, as_page

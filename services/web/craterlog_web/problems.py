@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from craterlog_core.errors import CraterlogError, NotFoundError, QueryError, UsageError
-from craterlog_web.memo import StillCountingError
+from craterlog_web.background_counts import StillCountingError
 from craterlog_web.rendering import as_json, as_page
 from craterlog_web.routes import API
 

@@ -13,7 +13,7 @@ from craterlog_triage.markdown import LogLinks
 from craterlog_triage.model import Group, Report
 from craterlog_triage.report import apply_marks
 from craterlog_triage.summaries import NAMES_IN_SUMMARY, kept_summary, report_and_keep
-from craterlog_web.memo import Counted, Memo, StillCountingError
+from craterlog_web.background_counts import BackgroundCounts, Counted, StillCountingError
 
 # What a page spends waiting for a count, out of the second that it has.
 PATIENCE_S = 0.5
@@ -32,10 +32,16 @@ class Site:
         self.links = links or LogLinks()
         self.clock = clock
         # A full report holds the name of every failing crate, so only a few are kept.
-        self._reports: Memo[Report] = Memo(size=4, workers=2, patience_s=patience_s)
+        self._reports: BackgroundCounts[Report] = BackgroundCounts(
+            size=4, workers=2, patience_s=patience_s
+        )
         # Apart, so that a few slow searches cannot keep the fleet from being counted.
-        self.searches: Memo[Any] = Memo(size=256, workers=3, patience_s=patience_s)
-        self.fleets: Memo[Any] = Memo(size=4, workers=4, patience_s=patience_s)
+        self.searches: BackgroundCounts[Any] = BackgroundCounts(
+            size=256, workers=3, patience_s=patience_s
+        )
+        self.fleets: BackgroundCounts[Any] = BackgroundCounts(
+            size=4, workers=4, patience_s=patience_s
+        )
 
     def report(
         self, names: Sequence[str | None], suffices: Callable[[Report], bool]

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from craterlog_agent.crater_json import Experiment
 from craterlog_agent.relay.drain import Drain
 from craterlog_agent.relay.experiments import Experiments
 from craterlog_agent.relay.spool import Spool
 from craterlog_core.errors import UnavailableError, UsageError
 from craterlog_core.records import Origin, RawLog
+from craterlog_sources.crater_json import Experiment
 from tests.support.agent import Drops, MemorySink, fill_up
 from tests.support.cli import wait_until
 from tests.support.logs import NOON

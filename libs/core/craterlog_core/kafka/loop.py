@@ -14,7 +14,7 @@ from craterlog_core.errors import UnavailableError
 from craterlog_core.health import Pulse
 from craterlog_core.kafka import metrics
 from craterlog_core.kafka.cluster import Cluster, RefusedError
-from craterlog_core.kafka.member import Member
+from craterlog_core.kafka.member import GroupMember
 from craterlog_core.kafka.messages import Message, Record
 from craterlog_core.kafka.producer import Producer
 from craterlog_core.kafka.stage import Stage
@@ -39,7 +39,7 @@ def run_stage(cluster: Cluster, stage: Stage, stop: Event, pulse: Pulse) -> None
             with (
                 cluster.translating_errors(),
                 closing(Producer(cluster, stage.writes, compress=False)) as producer,
-                closing(Member(cluster, stage)) as member,
+                closing(GroupMember(cluster, stage)) as member,
             ):
                 Loop(stage, member, producer, cluster.topics.dead_letters, stop, pulse).run()
         except RefusedError:
@@ -56,7 +56,7 @@ class Loop:
     """Works on one batch at a time, which bounds memory and gives back-pressure."""
 
     stage: Stage
-    member: Member
+    member: GroupMember
     producer: Producer
     dead_letter_topic: str
     stop: Event

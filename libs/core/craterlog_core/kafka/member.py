@@ -22,7 +22,7 @@ RECOMMIT_S = 5
 log = structlog.get_logger()
 
 
-class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
     """Keeps a stage's state in step with the group. Raises the client library's errors.
 
     The `on_partitions_*` methods run on the client's thread while ours waits in `poll`. They must

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import structlog
 
-from craterlog_agent.files import reason_for, source_name
 from craterlog_agent.follow.builds import Builds
 from craterlog_agent.follow.pipes import Pipe
 from craterlog_agent.follow.positions import Positions
 from craterlog_agent.follow.watcher import Watcher
 from craterlog_agent.sinks import ChunkSink
-from craterlog_agent.sources import STANDARD_INPUT, is_url, nameless, standard_input
 from craterlog_core.errors import InputError, UnavailableError, UsageError
 from craterlog_core.records import Origin, now
+from craterlog_sources.files import reason_for, source_name
+from craterlog_sources.reader import STANDARD_INPUT, is_url, nameless, standard_input
 
 POLL_S = 0.2
 _ROUND_BYTES = 4 * 1024 * 1024
@@ -58,12 +58,12 @@ def follow(
         positions.load()
     pipes = [Pipe(name, opener, new_builds(name), on_problem) for name, opener in openers.items()]
     watcher = Watcher(paths, positions, new_builds, on_problem, store_file)
-    courier = _Courier(open_sink, stop, lambda: not paths and all(pipe.closed for pipe in pipes))
+    sender = _Sender(open_sink, stop, lambda: not paths and all(pipe.closed for pipe in pipes))
     try:
         while paths or not all(pipe.ended for pipe in pipes):
             stopping = stop.is_set()
             watcher.scan()
-            caught_up = _round(pipes, watcher, courier, idle_s, stopping=stopping)
+            caught_up = _round(pipes, watcher, sender, idle_s, stopping=stopping)
             positions.save()
             if stopping:
                 break
@@ -71,11 +71,11 @@ def follow(
                 stop.wait(POLL_S)
     finally:
         watcher.close()
-        courier.close()
+        sender.close()
 
 
 def _round(
-    pipes: list[Pipe], watcher: Watcher, courier: "_Courier", idle_s: float, *, stopping: bool
+    pipes: list[Pipe], watcher: Watcher, sender: "_Sender", idle_s: float, *, stopping: bool
 ) -> bool:
     """Returns whether every source has caught up."""
     tails = list(watcher.tails.values())
@@ -87,14 +87,14 @@ def _round(
         builds.end_if_silent(now(), idle_s)
         if stopping and builds.looks_finished():
             builds.end()
-    courier.deliver([pipe.builds for pipe in pipes] + [tail.builds for tail in tails])
+    sender.deliver([pipe.builds for pipe in pipes] + [tail.builds for tail in tails])
     watcher.note_positions()
     for tail in resting:
         watcher.release(tail)
     return len(caught_up) + len(resting) == len(pipes) + len(tails)
 
 
-class _Courier:
+class _Sender:
     def __init__(
         self,
         open_sink: Callable[[], ChunkSink],

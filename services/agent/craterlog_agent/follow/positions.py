@@ -8,8 +8,8 @@ import msgspec
 import structlog
 
 from craterlog_agent.atomic import write_whole
-from craterlog_agent.files import reason_for
 from craterlog_core.errors import InputError
+from craterlog_sources.files import reason_for
 
 _HEAD_BYTES = 4096
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from craterlog_agent.atomic import PARTIAL_SUFFIX
-from craterlog_agent.files import is_log_folder, is_log_name, reason_for, source_name
 from craterlog_agent.follow.builds import Builds
 from craterlog_agent.follow.positions import Positions
 from craterlog_agent.follow.tail import Tail
-from craterlog_agent.streams import DamagedError
 from craterlog_core.errors import InputError
+from craterlog_sources.compression import DamagedError
+from craterlog_sources.files import is_log_folder, is_log_name, reason_for, source_name
 
 MAX_OPEN_FILES = 256
 # What logrotate leaves behind. Its lines were sent under the file's first name.

@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from craterlog_agent.atomic import write_whole
-from craterlog_agent.crater_json import Experiment
+from craterlog_sources.crater_json import Experiment
 
 FILE_NAME = "experiments.v1.json"
 _REMEMBERED = 16

@@ -7,7 +7,6 @@ import msgspec
 import structlog
 
 from craterlog_agent.budget import Budget
-from craterlog_agent.crater_json import CrateJson, ExperimentJson, Name, ToolchainJson
 from craterlog_agent.relay import metrics
 from craterlog_agent.relay.calls import Call
 from craterlog_agent.relay.experiments import Experiments
@@ -16,6 +15,7 @@ from craterlog_agent.relay.timing import Stopwatch
 from craterlog_core.records import Origin, RawLog
 from craterlog_logtext.display import shorten
 from craterlog_logtext.limits import cut_to_limit
+from craterlog_sources.crater_json import CrateJson, ExperimentJson, Name, ToolchainJson
 
 WAIT_FOR_DISK_S = 1.0
 _CALL_OVERHEAD_BYTES = 4096

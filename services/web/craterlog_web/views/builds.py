@@ -15,10 +15,10 @@ from craterlog_triage.experiments import Experiment, find_runs
 from craterlog_triage.log_diff import diff_logs
 from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Mark, Verdict
+from craterlog_web.background_counts import StillCountingError
 from craterlog_web.folding import LINES_PER_PAGE, Line, LogPage, clipped, kind_of, lay_out
-from craterlog_web.memo import StillCountingError
+from craterlog_web.group_crates import Brief, GroupCrates, ListedCrate, brief, lists
 from craterlog_web.parameters import Reruns, run_names
-from craterlog_web.roster import Brief, Member, Roster, brief, lists
 from craterlog_web.site import Site
 
 MAX_DIFF_LINES = 2000
@@ -50,8 +50,8 @@ class Place(Struct, frozen=True, kw_only=True):
     title: str | None
     number: int | None = None
     size: int | None = None
-    previous: Member | None = None
-    next: Member | None = None
+    previous: ListedCrate | None = None
+    next: ListedCrate | None = None
 
 
 class BuildContext(Struct, frozen=True, kw_only=True):
@@ -160,7 +160,7 @@ def _place(site: Site, runs: Sequence[Experiment], crate: JudgedCrate) -> Place 
         return None
     unplaced = Place(fingerprint=failure.fingerprint, title=failure.title)
     try:
-        roster = Roster(
+        listing = GroupCrates(
             site,
             runs,
             failure.fingerprint,
@@ -168,14 +168,14 @@ def _place(site: Site, runs: Sequence[Experiment], crate: JudgedCrate) -> Place 
         )
     except StillCountingError:
         return unplaced
-    group = next((group for group in roster.report.groups if group.verdict == verdict), None)
-    at = roster.place(group, crate) if group else None
+    group = next((group for group in listing.report.groups if group.verdict == verdict), None)
+    at = listing.place(group, crate) if group else None
     if group is None or at is None:
         return unplaced
     return replace(
         unplaced,
         number=at + 1,
         size=group.size,
-        previous=next(iter(roster.members(group, slice(max(at - 1, 0), at))), None),
-        next=next(iter(roster.members(group, slice(at + 1, at + 2))), None),
+        previous=next(iter(listing.members(group, slice(max(at - 1, 0), at))), None),
+        next=next(iter(listing.members(group, slice(at + 1, at + 2))), None),
     )

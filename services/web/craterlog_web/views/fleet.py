@@ -10,8 +10,8 @@ from msgspec import Meta, Struct
 from craterlog_store.conditions import Exists, Query, Range, all_of, where
 from craterlog_store.interface import Store
 from craterlog_triage.experiments import natural_order
-from craterlog_triage.tally import largest_first
-from craterlog_web.memo import StillCountingError
+from craterlog_triage.report_builder import largest_first
+from craterlog_web.background_counts import StillCountingError
 from craterlog_web.site import Site
 
 Window = Literal["hour", "day", "week", "all"]

@@ -12,8 +12,8 @@ from craterlog_triage.experiments import Experiment, find_runs, in_experiments, 
 from craterlog_triage.issue import issue_for
 from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Group, Mark, Verdict
+from craterlog_web.group_crates import GroupCrates, ListedCrate, lists
 from craterlog_web.parameters import PageNumber, Reruns, page_of, run_names
-from craterlog_web.roster import Member, Roster, lists
 from craterlog_web.site import Site, abridged
 
 CRATES_PER_PAGE = 50
@@ -54,7 +54,7 @@ class GroupView(Struct, frozen=True, kw_only=True):
     """False if builds were stored or removed since the crates were counted."""
     group: Group | None = None
     """Null where the failure decided no crate's verdict."""
-    members: list[Member] = []
+    members: list[ListedCrate] = []
     issue: IssueText | None = None
     page: int
     per_page: int = CRATES_PER_PAGE
@@ -66,19 +66,19 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     names, example = _locate(site, asked)
     runs = find_runs(store, names)
     places = page_of(asked.page, CRATES_PER_PAGE)
-    roster = Roster(
+    listing = GroupCrates(
         site,
         runs,
         fingerprint,
         lambda groups: lists(groups, asked.verdict, lambda crates: len(crates) >= places.stop),
     )
-    groups = roster.report.groups
+    groups = listing.report.groups
     # An old link may name a verdict that the crates no longer have.
     chosen = max(range(len(groups)), key=lambda at: groups[at].verdict == asked.verdict, default=0)
     group, members, issue = None, [], None
     if groups:
-        members = roster.members(groups[chosen], places)
-        issue = IssueText(*issue_for(store, roster.report, groups[chosen], site.links))
+        members = listing.members(groups[chosen], places)
+        issue = IssueText(*issue_for(store, listing.report, groups[chosen], site.links))
         group = abridged(groups[chosen])
         example = store.get(group.example.build_id) or example
 
@@ -87,12 +87,12 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     return GroupView(
         fingerprint=fingerprint,
         experiment=runs[0],
-        reruns=roster.report.reruns,
+        reruns=listing.report.reruns,
         example=example,
         mark=get_mark(store, fingerprint),
         seen_in=sorted(seen_in, key=lambda seen: natural_order(seen.experiment)),
         verdicts={each.verdict: each.size for each in groups},
-        current=roster.current,
+        current=listing.current,
         group=group,
         members=members,
         issue=issue,

@@ -11,7 +11,7 @@ from craterlog_store.conditions import Query
 from craterlog_store.interface import Store
 from craterlog_store.matches import Snippet, snippets
 from craterlog_store.query import parse
-from craterlog_triage.tally import largest_first
+from craterlog_triage.report_builder import largest_first
 from craterlog_web.parameters import page_of
 from craterlog_web.site import Site
 

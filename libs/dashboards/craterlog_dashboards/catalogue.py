@@ -1,0 +1,148 @@
+"""The searches, charts and dashboards that we ship. A name is part of an id, so it stays."""
+
+from typing import NamedTuple
+
+from craterlog_core.vocabulary import COMPILER_CRASHES
+from craterlog_dashboards.charts import Json, bars, latest, over_time, picker, table, top
+from craterlog_store.opensearch.mapping import TIMESTAMP
+
+
+class Search(NamedTuple):
+    name: str
+    title: str
+    description: str
+    query: str
+    columns: str
+    largest_first: str = TIMESTAMP
+
+
+class Chart(NamedTuple):
+    name: str
+    title: str
+    query: str
+    state: Json
+
+
+class Row(NamedTuple):
+    """Panels of equal width, side by side."""
+
+    height: int
+    panels: tuple[Search | Chart, ...]
+
+
+class Dashboard(NamedTuple):
+    name: str
+    title: str
+    description: str
+    since: str
+    refresh_s: int | None
+    rows: tuple[Row, ...]
+
+
+_FAILED = "outcome:failed"
+_INFRASTRUCTURE = "blame:infrastructure"
+_DISK_FULL = "cause:no-space"
+# Imported logs name no host, and must not vanish from the charts for it.
+_HOSTS = top("host", "Host", 25, missing="unknown")
+_FILE_SYSTEMS = top("details.filesystem", "File system", 5, missing="not given")
+_OUTCOMES = top("outcome", "Outcome", 4)
+_SIDES = top("side", "Side", 2, missing="unknown")
+
+CRASHES = Search(
+    "compiler-crashes",
+    "Compiler crashes",
+    "Internal compiler errors, and compilers that died of a signal.",
+    f"cause:({' or '.join(COMPILER_CRASHES)})",
+    "id experiment crate toolchain fingerprint evidence",
+)
+INFRASTRUCTURE_FAILURES = Search(
+    "infrastructure-failures",
+    "Infrastructure failures",
+    "Builds that failed through no fault of the crate or the toolchain.",
+    _INFRASTRUCTURE,
+    "id host worker cause details.filesystem crate evidence",
+)
+UNKNOWN_CAUSES = Search(
+    "unknown-causes",
+    "Unknown causes",
+    "Failures that no rule explains. Each may deserve a rule.",
+    "cause:unknown",
+    "id experiment crate toolchain crater_result evidence",
+)
+CRATE_HISTORY = Search(
+    "crate-history",
+    "One crate's history",
+    "Every build of a crate. Put its name, or ORG/REPO, in the search bar.",
+    'crate:"serde"',
+    "id experiment version toolchain outcome cause evidence",
+)
+SLOWEST = Search(
+    "slowest-builds",
+    "Slowest builds",
+    "Builds whose duration is known, the longest first.",
+    "duration_s:*",
+    "id duration_s crate host experiment outcome cause",
+    largest_first="duration_s",
+)
+SEARCHES = (CRASHES, INFRASTRUCTURE_FAILURES, UNKNOWN_CAUSES, CRATE_HISTORY, SLOWEST)
+
+_PICKER = Chart("picker", "Pick an experiment", "", picker(experiment="Experiment", side="Side"))
+_BY_TOOLCHAIN = Chart(
+    "outcomes",
+    "Outcomes by toolchain",
+    "",
+    bars(top("toolchain", "Toolchain", 10, missing="unknown"), _OUTCOMES),
+)
+_CAUSES = Chart("causes", "Causes", _FAILED, bars(top("cause", "Cause", 50), _SIDES))
+_GROUPS = Chart(
+    "groups",
+    "Top groups",
+    _FAILED,
+    table(top("fingerprint", "Group", 50), latest("cause", "Cause"), latest("title", "Title")),
+)
+_CULPRITS = Chart(
+    "culprits", "Top culprits", "blame:dependency", table(top("culprit", "Dependency", 50))
+)
+_CODES = Chart("error-codes", "Error codes", _FAILED, table(top("error_codes", "Code", 50), _SIDES))
+
+_BY_HOST = Chart("hosts", "Infrastructure failures by host", _INFRASTRUCTURE, over_time(_HOSTS))
+_BY_FILE_SYSTEM = Chart(
+    "file-systems", "Full disks by file system", _DISK_FULL, over_time(_FILE_SYSTEMS)
+)
+_TROUBLES = Chart(
+    "troubles",
+    "What is wrong where",
+    _INFRASTRUCTURE,
+    table(_HOSTS, top("cause", "Cause", 10), _FILE_SYSTEMS),
+)
+_THROUGHPUT = Chart("throughput", "Throughput by host", "", over_time(_HOSTS))
+
+DASHBOARDS = (
+    Dashboard(
+        "experiment",
+        "Experiment",
+        "What failed in one crater run, and why.",
+        since="now-10y",
+        refresh_s=None,
+        rows=(
+            Row(5, (_PICKER,)),
+            Row(18, (_BY_TOOLCHAIN, _CAUSES)),
+            Row(16, (_GROUPS,)),
+            Row(16, (_CULPRITS, _CODES)),
+            Row(16, (CRASHES,)),
+        ),
+    ),
+    Dashboard(
+        "fleet",
+        "Fleet",
+        "Which agents are failing, and how much they get done.",
+        since="now-24h",
+        refresh_s=60,
+        rows=(
+            Row(14, (_BY_HOST, _BY_FILE_SYSTEM)),
+            Row(14, (_TROUBLES, _THROUGHPUT)),
+            Row(16, (INFRASTRUCTURE_FAILURES,)),
+            Row(16, (SLOWEST,)),
+        ),
+    ),
+)

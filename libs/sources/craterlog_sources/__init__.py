@@ -1,0 +1,1 @@
+"""Finished logs: files, archives, reports and crater's database."""

@@ -1,0 +1,228 @@
+"""The logs in one stream of bytes: a log, several joined, or an archive, compressed or not."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from craterlog_core.errors import InputError
+from craterlog_core.records import Origin, RawLog
+from craterlog_logtext.agent_log import Workers
+from craterlog_logtext.boundaries import split_logs, split_wide_logs
+from craterlog_logtext.decode import readable, wide_encoding
+from craterlog_logtext.identity import ArchivePath, parse_archive_path
+from craterlog_logtext.limits import HeadAndTail
+from craterlog_sources.archive_context import with_archive_context
+from craterlog_sources.compression import (
+    BLOCK_BYTES,
+    Blocks,
+    DamagedError,
+    decompressed,
+    is_compressed,
+    peek,
+    read_blocks,
+)
+from craterlog_sources.tar import HEADER_BYTES, is_tar, read_tar
+
+# No build prints this much. It stops a decompression bomb within seconds.
+MAX_RAW_LOG_BYTES = 2 * 1024**3
+_TOO_LARGE = "one log is over the limit of 2 GiB"
+_INTERLEAVED = (
+    "this crater agent ran several workers, whose lines cannot be told apart, so they are not"
+    " read; use the run's report, or put `craterlog relay` in front of the agent"
+)
+_CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+_OTHER_FORMATS = {b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"BZh9": "bzip2", b"7z\xbc\xaf": "7z"}
+# What lies beside logs in a folder or an archive. Such a file is still read when it is named.
+_OTHER_PREFIXES = (".", "README")
+_OTHER_SUFFIXES = (".html", ".css", ".js", ".jsonl", ".toml", ".db", ".db-wal", ".db-shm")
+_OTHER_NAMES = {
+    "desktop.ini", "markdown.md", "retry-regressed-list.txt", "results.json", "config.json",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read, and whom to tell."""
+
+    on_problem: Callable[[InputError], None]
+    experiment: str | None = None
+    comparisons: Collection[str] = ()
+    """Read only crates that crater filed under one of these. Empty means all."""
+    on_bytes: Callable[[int], None] = lambda _: None
+    """Told of input consumed, before decompression."""
+
+    def wants(self, member: ArchivePath) -> bool:
+        return not self.comparisons or member.comparison in self.comparisons
+
+    def counted(self, blocks: Blocks) -> Blocks:
+        for block in blocks:
+            self.on_bytes(len(block))
+            yield block
+
+
+def source_name(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def file_blocks(path: Path) -> Blocks:
+    with path.open("rb", buffering=0) as file:
+        yield from read_blocks(file.read)
+
+
+def is_log_name(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return not (
+        name.startswith(_OTHER_PREFIXES) or name.endswith(_OTHER_SUFFIXES) or name in _OTHER_NAMES
+    )
+
+
+def is_log_folder(path: Path) -> bool:
+    """Hidden folders are not, except in crater's gh/ORG/REPO: a repository can be `.dotfiles`."""
+    return not path.name.startswith(".") or path.absolute().parent.parent.name == "gh"
+
+
+def read_stream(blocks: Blocks, source: str, reading: Reading) -> Iterator[RawLog]:
+    """A problem is reported, not raised, and the logs before it are still given."""
+    try:
+        head, blocks = peek(decompressed(reading.counted(blocks)), HEADER_BYTES)
+        if is_tar(head):
+            yield from with_archive_context(
+                _read_archive(blocks, source, reading), in_crater_order=True
+            )
+        else:
+            yield from _read_text(head, blocks, source, source, reading)
+    except (DamagedError, OSError) as error:
+        reading.on_problem(InputError(source, reason_for(error)))
+
+
+def reason_for(error: Exception) -> str:
+    return (isinstance(error, OSError) and error.strerror) or str(error)
+
+
+def _read_archive(blocks: Blocks, archive: str, reading: Reading) -> Iterator[RawLog]:
+    files = 0
+    try:
+        for name, size, content in read_tar(blocks):
+            if size > MAX_RAW_LOG_BYTES:
+                raise DamagedError(f"{name}: {_TOO_LARGE}, so the archive was not read further")
+            if not is_log_name(name):
+                continue
+            files += 1
+            source = f"{archive}!{name}"
+            if size <= BLOCK_BYTES:
+                log = b"".join(content)
+                # Nearly every member is small, plain and named by its path, and goes the short way.
+                if not is_compressed(log) and (member := parse_archive_path(name)):
+                    if reading.wants(member):
+                        yield RawLog(log, _origin_of(member, source, reading))
+                    continue
+                content = iter([log])
+            yield from _read_member(content, name, source, reading)
+    except (DamagedError, OSError) as error:
+        reading.on_problem(InputError(archive, reason_for(error)))
+    else:
+        if not files:
+            reading.on_problem(InputError(archive, "the archive holds no logs"))
+
+
+def _read_member(blocks: Blocks, name: str, source: str, reading: Reading) -> Iterator[RawLog]:
+    """Damage to the member is reported here; damage to the archive is its reader's to raise."""
+    broken: list[DamagedError] = []
+
+    def watched() -> Blocks:
+        try:
+            yield from blocks
+        except DamagedError as error:
+            broken.append(error)
+            raise
+
+    try:
+        head, content = peek(decompressed(watched()), HEADER_BYTES)
+        yield from _read_text(head, content, name, source, reading)
+    except DamagedError as error:
+        if broken:
+            raise
+        reading.on_problem(InputError(source, str(error)))
+
+
+def _read_text(
+    head: bytes, blocks: Blocks, path: str, source: str, reading: Reading
+) -> Iterator[RawLog]:
+    member = parse_archive_path(path.replace("\\", "/"))
+    if member is None:
+        _refuse_unless_text(head)
+        origin = Origin(source=source, experiment=reading.experiment)
+        meter, workers, is_empty = _Meter(blocks), Workers(), True
+        wide = wide_encoding(head)
+        for log in split_wide_logs(meter, wide) if wide else split_logs(meter):
+            if workers.interleave_in(log):
+                raise DamagedError(_INTERLEAVED)
+            meter.size = 0
+            if not _is_blank(log):
+                is_empty = False
+                yield RawLog(log, origin)
+        if is_empty:
+            raise DamagedError("it is empty")
+    elif reading.wants(member):
+        yield RawLog(read_one_log(blocks), _origin_of(member, source, reading))
+
+
+def _is_blank(log: bytes) -> bool:
+    return not (log.startswith(b"[") or readable(log).strip())
+
+
+def _origin_of(member: ArchivePath, source: str, reading: Reading) -> Origin:
+    return Origin(
+        source=source,
+        experiment=reading.experiment,
+        crate=member.crate.name,
+        version=member.crate.version,
+        sha=member.crate.sha,
+        toolchain=member.toolchain,
+        comparison=member.comparison,
+    )
+
+
+def read_one_log(blocks: Blocks) -> bytes:
+    """All the blocks as one log, cut to the size limit. Raises DamagedError past 2 GiB."""
+    log = HeadAndTail()
+    for block in _Meter(blocks):
+        log.add(block)
+    return log.log()
+
+
+class _Meter:
+    def __init__(self, blocks: Blocks) -> None:
+        self.size = 0
+        self._blocks = blocks
+
+    def __iter__(self) -> Blocks:
+        for block in self._blocks:
+            self.size += len(block)
+            if self.size > MAX_RAW_LOG_BYTES:
+                raise DamagedError(_TOO_LARGE)
+            yield block
+
+
+def refuse_unless_followable(head: bytes) -> None:
+    """Raises DamagedError unless a source that starts so can be sent line by line."""
+    if is_compressed(head) or is_tar(head):
+        raise DamagedError("it is compressed or an archive; ship it without --follow")
+    _refuse_unless_text(head)
+
+
+def _refuse_unless_text(head: bytes) -> None:
+    for magic, name in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise DamagedError(f"a {name} file; unpack it first (gzip, zstd and tar can be read)")
+    sample = head[:1024]
+    text = readable(sample)
+    is_wide = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or (
+        text.isascii() and 0.4 * len(sample) < len(text) < 0.6 * len(sample)
+    )
+    controls = len(_CONTROL.findall(text if is_wide else sample))
+    if b"[INFO] " not in text and (controls * 25 > len(sample) or is_tar(head)):
+        raise DamagedError("a binary file, not a log")

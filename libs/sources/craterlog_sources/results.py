@@ -1,0 +1,110 @@
+"""A report's results.json, which is one line of some 250 MB for a full run."""
+
+import codecs
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import ijson
+import msgspec
+
+from craterlog_logtext.identity import Crate
+from craterlog_sources.compression import Blocks, DamagedError, decompressed, peek
+from craterlog_sources.crater_json import CrateJson
+
+MAX_ENTRY_BYTES = 16 * 1024 * 1024
+_BITE_BYTES = 256 * 1024
+
+
+class _Run(msgspec.Struct):
+    res: str
+
+
+class _Entry(msgspec.Struct):
+    krate: CrateJson
+    res: str
+    runs: tuple[_Run | None, _Run | None]
+
+
+class CrateResults(NamedTuple):
+    crate: Crate
+    start: str | None
+    end: str | None
+
+
+class Results:
+    """Kept in a temporary database on disk: the archives are not in the order of results.json."""
+
+    def __init__(self) -> None:
+        self.comparisons: Counter[str] = Counter()
+        """How many crates with a result each comparison has."""
+        self._database = sqlite3.connect("")
+        self._database.execute(
+            "CREATE TABLE results (name, version, sha, start, end, comparison,"
+            " PRIMARY KEY (name, version)) WITHOUT ROWID"
+        )
+
+    def load(self, blocks: Blocks, only: Collection[str]) -> None:
+        """Raises DamagedError, and keeps the entries before the damage."""
+        try:
+            for entries in _entries(utf8(decompressed(blocks))):
+                rows = [
+                    _row(msgspec.convert(entry, _Entry))
+                    for entry in entries
+                    if not only or (isinstance(entry, dict) and entry.get("res") in only)
+                ]
+                self._database.executemany("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", rows)
+                self.comparisons.update(row[-1] or "" for row in rows if row[3] or row[4])
+        except (ijson.JSONError, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            raise DamagedError(f"not crater's results: {reason}") from None
+        except sqlite3.Error as error:
+            raise DamagedError(f"cannot keep it in the temporary folder: {error}") from None
+
+    def of(self, name: str | None, version: str | None) -> tuple[str | None, str | None]:
+        """Crater's results for the start and the end toolchain."""
+        query = "SELECT start, end FROM results WHERE name = ? AND version = ?"
+        return self._database.execute(query, (name, version or "")).fetchone() or (None, None)
+
+    def crates_in(self, comparison: str) -> Iterator[CrateResults]:
+        query = "SELECT name, version, sha, start, end FROM results WHERE comparison = ?"
+        for name, version, sha, start, end in self._database.execute(query, (comparison,)):
+            yield CrateResults(Crate(name, version or None, sha), start, end)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def utf8(blocks: Blocks) -> Blocks:
+    """JSON as an editor or PowerShell may have saved it, in plain UTF-8 and small blocks."""
+    head, blocks = peek(blocks, 4)
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
+    for block in blocks:
+        for start in range(0, len(block), _BITE_BYTES):
+            if text := decoder.decode(block[start : start + _BITE_BYTES]):
+                yield text.encode()
+
+
+def _entries(blocks: Blocks) -> Iterator[list[object]]:
+    found = ijson.sendable_list()
+    parser = ijson.items_coro(found, "crates.item")
+    entry_bytes, any_found = 0, False
+    for block in blocks:
+        parser.send(block)
+        entry_bytes = 0 if found else entry_bytes + len(block)
+        if entry_bytes > MAX_ENTRY_BYTES:
+            raise ValueError(f"no crate's entry ends within {MAX_ENTRY_BYTES} bytes")
+        any_found = any_found or bool(found)
+        yield found
+        found.clear()
+    parser.close()
+    if not any_found:
+        raise ValueError("it lists no crates")
+
+
+def _row(entry: _Entry) -> tuple[str | None, ...]:
+    name, version, sha = entry.krate.crate()
+    start, end = (run.res if run else None for run in entry.runs)
+    return name, version or "", sha, start, end, entry.res

@@ -1,1 +1,0 @@
-"""Finished runs as sources: reports, URLs and crater's own database."""

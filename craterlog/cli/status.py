@@ -16,7 +16,7 @@ from craterlog.cli.options import (
 from craterlog.cli.output import console, print_json, text
 
 if TYPE_CHECKING:
-    from craterlog.checks import Check
+    from craterlog_status.check import Check
 
 app = new_app()
 
@@ -34,16 +34,19 @@ def status(
 
     Exits 1 if any check is failing. Warnings exit 0.
     """
-    from craterlog.checks import check_kafka, check_store
+    from craterlog_alert.status import check_alerts
     from craterlog_core.records import now
+    from craterlog_status.kafka import check_kafka
+    from craterlog_status.store import check_store
 
-    checks = [*check_kafka(kafka, prefix, now()), *check_store(store, prefix, now())]
+    checks = list(check_kafka(kafka, prefix, now()))
+    checks += check_store(store, prefix, lambda documents: check_alerts(documents, now()))
     if as_json:
         for check in checks:
             print_json(check)
     else:
         _print_table(checks)
-    if any(check.state == "failing" for check in checks):
+    if any(check.failing for check in checks):
         raise typer.Exit(1)
 
 

@@ -3,11 +3,12 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from craterlog import checks
-from craterlog_alert.status import AlertStatus
+from craterlog_alert.status import AlertStatus, judge_alerts
 from craterlog_core.kafka.messages import Message
 from craterlog_core.kafka.progress import Layout, Progress
 from craterlog_core.records import now
+from craterlog_status.kafka import check_kafka, judge_service, judge_topics
+from craterlog_status.store import judge_opensearch
 from craterlog_store.opensearch.health import Health
 from tests.support.cli import craterlog, craterlog_json, wait_until
 from tests.support.logs import NOON, make_classified
@@ -25,7 +26,7 @@ def test_a_pipeline_from_nothing_to_running(kafka, opensearch, prefix, tmp_path)
     pipeline = Pipeline(kafka, opensearch, prefix, tmp_path)
 
     def classify_at(moment):
-        return next(c for c in checks.check_kafka(kafka, prefix, moment) if c.check == "classify")
+        return next(c for c in check_kafka(kafka, prefix, moment) if c.check == "classify")
 
     rows = craterlog_json("status", env=pipeline.variables, code=1)
     assert states(rows) == "ok failing skipped skipped skipped skipped failing skipped"
@@ -79,8 +80,8 @@ def test_a_wrong_setting_is_a_wrong_call(closed_port):
 
 def test_a_long_queue_is_well_until_records_wait_too_long():
     busy = Progress(replicas=2, lag_records=90_000, overdue_records=0)
-    assert checks.judge_service("index", busy).state == "ok"
-    stuck = checks.judge_service("index", replace(busy, lag_records=3, overdue_records=1))
+    assert judge_service("index", busy).state == "ok"
+    stuck = judge_service("index", replace(busy, lag_records=3, overdue_records=1))
     assert stuck.state == "warning"
     assert stuck.summary == "2 replicas, 3 records behind, 1 for over 5 minutes"
 
@@ -97,7 +98,7 @@ def test_topics(changes, state, summary):
     well = Layout(
         brokers=3, partitions={"a": 6, "b": 1}, missing=[], leaderless=[], under_replicated=[]
     )
-    check = checks.judge_topics(replace(well, **changes))
+    check = judge_topics(replace(well, **changes))
     assert (check.state, check.summary) == (state, summary)
 
 
@@ -113,7 +114,7 @@ def test_topics(changes, state, summary):
 def test_opensearch(changes, state):
     sizes = {"builds": 1, "size_bytes": 9, "disk_free_bytes": 15, "disk_total_bytes": 100}
     well = Health(version="3.5.0", status="green", nodes=3, indexes=1, problems=[], **sizes)
-    check = checks.judge_opensearch(replace(well, **changes))
+    check = judge_opensearch(replace(well, **changes))
     assert (check.state, bool(check.advice)) == (state, state != "ok")
 
 
@@ -131,4 +132,4 @@ def test_opensearch(changes, state):
 def test_alerts(changes, state):
     outbox = {"undelivered_messages": 0, "oldest_undelivered_at": None, "failing_receivers": {}}
     well = AlertStatus(open_incidents=0, last_run_at=NOON, **outbox)
-    assert checks.judge_alerts(replace(well, **changes), NOON).state == state
+    assert judge_alerts(replace(well, **changes), NOON).state == state

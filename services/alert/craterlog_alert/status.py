@@ -1,11 +1,17 @@
 """How alerting is doing, for whoever can read the store."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from craterlog_alert.state import LATEST, AlertState
+from craterlog_status.check import Check
 from craterlog_store.interface import Documents
+from craterlog_triage.wording import count
+
+UNDELIVERED_MINUTES = 10
+SILENT_MINUTES = 2
 
 
 class AlertStatus(Struct, frozen=True, kw_only=True):
@@ -29,3 +35,26 @@ def alert_status(documents: Documents) -> AlertStatus:
         failing_receivers={d.receiver: d.error for d in waiting if d.error},
         last_run_at=heartbeat.at if heartbeat else None,
     )
+
+
+def check_alerts(documents: Documents, now: datetime) -> Check:
+    return judge_alerts(alert_status(documents), now)
+
+
+def judge_alerts(status: AlertStatus, now: datetime) -> Check:
+    found = partial(Check, "alerts", facts=structs.asdict(status))
+    start = "Start `craterlog run alert`. If it is running, its log says what it waits for."
+    if status.last_run_at is None:
+        return found("warning", "the service has never run on this store", start)
+    if now - status.last_run_at > timedelta(minutes=SILENT_MINUTES):
+        return found("failing", f"last ran at {status.last_run_at:%Y-%m-%d %H:%M} UTC", start)
+    incidents = count(status.open_incidents, "open incident")
+    summary = f"{incidents}, {count(status.undelivered_messages, 'message')} to deliver"
+    summary += "".join(f"; {name}: {error}" for name, error in status.failing_receivers.items())
+    mend = "Mend the receiver, and try it with `craterlog alerts test`."
+    if now - (status.oldest_undelivered_at or now) > timedelta(minutes=UNDELIVERED_MINUTES):
+        return found("failing", summary, mend)
+    if status.failing_receivers:
+        return found("warning", summary, mend)
+    # An incident is the fleet's trouble, and shows that alerting works.
+    return found("ok", summary, "`craterlog alerts` lists them." if status.open_incidents else None)

@@ -1,0 +1,97 @@
+"""Checks of the brokers, the topics, the services that read them, and the dead letters."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from craterlog_core.errors import CraterlogError, UsageError
+from craterlog_status.check import Check, attempt, skipped
+from craterlog_triage.wording import count, some_of
+
+if TYPE_CHECKING:
+    from craterlog_core.kafka.progress import Layout, Progress
+
+SERVICES = ("ingest", "classify", "index")
+OVERDUE_MINUTES = 5
+
+
+def check_kafka(servers: str | None, prefix: str, now: datetime) -> Iterator[Check]:
+    """The brokers, the topics, each service and the dead letters: always these, in this order."""
+    behind_topics = (*SERVICES, "dead-letters")
+    if not servers:
+        yield from skipped("no --kafka was given", "kafka", "topics", *behind_topics)
+        return
+
+    from craterlog_core.kafka.cluster import Cluster
+    from craterlog_core.kafka.dead_letters import count_waiting
+    from craterlog_core.kafka.progress import read_layout, read_progress
+
+    cluster = Cluster(servers, prefix)
+    try:
+        layout = read_layout(cluster)
+    except UsageError:
+        raise
+    except CraterlogError as error:
+        advice = "Check the brokers, --kafka and the CRATERLOG_KAFKA_ variables."
+        yield Check("kafka", "failing", str(error), advice)
+        yield from skipped("needs Kafka", "topics", *behind_topics)
+        return
+    summary = f"{count(layout.brokers, 'broker')} at {','.join(cluster.servers)}"
+    yield Check("kafka", "ok", summary, facts={"brokers": layout.brokers})
+    yield (topics := judge_topics(layout))
+    if topics.failing:
+        yield from skipped("needs the topics", *behind_topics)
+        return
+
+    def service(name: str) -> Check:
+        due = now - timedelta(minutes=OVERDUE_MINUTES)
+        return judge_service(name, read_progress(cluster, name, due))
+
+    advice = "Check the brokers, and that this user may describe our topics and groups."
+    for name in SERVICES:
+        yield attempt(name, advice, partial(service, name))
+    yield attempt("dead-letters", advice, lambda: judge_dead_letters(count_waiting(cluster)))
+
+
+def judge_topics(layout: "Layout") -> Check:
+    found = partial(Check, "topics", facts=structs.asdict(layout))
+    if layout.missing:
+        advice = "Check --prefix, then run `craterlog setup`. If they exist, check the ACLs."
+        return found("failing", f"missing: {', '.join(layout.missing)}", advice)
+    if layout.leaderless:
+        advice = "Bring back the brokers that hold them."
+        return found("failing", f"no leader for {_first(layout.leaderless)}", advice)
+    if layout.under_replicated:
+        advice = "A broker is down or behind. Bring it back before another fails."
+        return found("warning", f"copies of {_first(layout.under_replicated)} lag", advice)
+    topics, most = len(layout.partitions), max(layout.partitions.values())
+    return found("ok", f"{count(topics, 'topic')} of up to {count(most, 'partition')}")
+
+
+def judge_service(name: str, progress: "Progress") -> Check:
+    found = partial(Check, name, facts=structs.asdict(progress))
+    lag = f"{count(progress.lag_records, 'record')} behind"
+    if not progress.replicas:
+        advice = f"Start `craterlog run {name}`. If it is running, its log says what it waits for."
+        return found("failing", f"not running, {lag}", advice)
+    summary = f"{count(progress.replicas, 'replica')}, {lag}"
+    if progress.overdue_records:
+        summary += f", {progress.overdue_records:,} for over {OVERDUE_MINUTES} minutes"
+        advice = "If its /readyz names no cause and the lag grows, add replicas."
+        return found("warning", summary, advice)
+    return found("ok", summary)
+
+
+def judge_dead_letters(waiting: int) -> Check:
+    found = partial(Check, "dead-letters", facts={"waiting": waiting})
+    if not waiting:
+        return found("ok", "none")
+    advice = "See why with `craterlog dead-letters`, then --replay or --dismiss them."
+    return found("warning", f"{count(waiting, 'record')} set aside", advice)
+
+
+def _first(names: list[str]) -> str:
+    return some_of(names[:3], len(names))

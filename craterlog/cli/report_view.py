@@ -51,6 +51,8 @@ def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
         yield text(f"This is only part of a run: {report.coverage.partial}.", "yellow")
 
     yield from heading("Coverage")
+    if report.coverage.without_log:
+        yield text(wording.without_log_text(report.coverage), "yellow")
     yield text(wording.coverage_text(report.coverage, report.crates))
     if report.coverage.gaps:
         yield _gaps(report, width)

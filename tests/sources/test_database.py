@@ -6,7 +6,6 @@ import pytest
 
 from craterlog_core.records import Origin, RawLog
 from craterlog_sources import database
-from craterlog_sources.comparison import compare
 
 SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -85,24 +84,3 @@ def test_a_database_without_logs_says_why(tmp_path, read, script, reason):
     with closing(sqlite3.connect(tmp_path / "a.db")) as other:
         other.executescript(script)
     assert read(tmp_path / "a.db") == ([], [f"{tmp_path}/a.db: {reason}"])
-
-
-@pytest.mark.parametrize(
-    ("start", "end", "comparison"),
-    [
-        ("test-pass", None, "unknown"),
-        ("build-fail:oom", "build-fail:ice", "regressed"),
-        ("build-fail:ice", "build-fail:ice", "build-fail"),
-        ("test-fail:oom", "test-fail", "test-fail"),
-        ("build-fail:compiler-error(E0308)", "test-fail:unknown", "fixed"),
-        ("test-fail:timeout", "test-pass", "spurious-fixed"),
-        ("test-skipped", "build-fail:depends-on(reg/a/1.0.0)", "regressed"),
-        ("test-pass", "test-fail:no-space", "spurious-regressed"),
-        ("broken:yanked", "skipped", "skipped"),
-        ("prepare-fail:unknown", "broken:yanked", "broken"),
-        ("error", "prepare-fail:docker", "prepare-fail"),
-        ("test-pass", "error", "error"),
-    ],
-)
-def test_results_compare_as_in_crater(start, end, comparison):
-    assert compare(start, end) == comparison

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import pytest
 
+from craterlog_core.comparison import compare_results
 from craterlog_store.opening import open_store
-from craterlog_triage.crater_comparison import compare_results
 from craterlog_triage.crates import judge_crates
 from craterlog_triage.experiments import list_experiments
 from craterlog_triage.report import build_report

@@ -1,6 +1,5 @@
 import pytest
 
-from craterlog_triage.crater_comparison import compare_results
 from craterlog_triage.verdicts import Result, compare, merge
 from tests.support.logs import make_build
 from tests.support.runs import INCOMPLETE, MISSING, PASSED, SKIPPED, failed
@@ -11,6 +10,23 @@ ICE, DISK, OOM = failed("ice"), failed("no-space"), failed("oom")
 TIMEOUT, NETWORK = failed("timeout", "test"), failed("network-access", "test")
 WORDING = failed("compiler-diagnostic-change", "test")
 YANKED = failed("yanked", "prepare")
+CUT = INCOMPLETE | {"truncated": True}
+SILENT = failed("unknown", "test")
+HIDDEN = SILENT | {"truncated": True}
+UNPREPARED = failed("unknown", "prepare")
+
+
+def under(comparison, *sides):
+    """As an archive gives them: with crater's comparison, and without its results."""
+    return [side | {"comparison": comparison} for side in sides]
+
+
+def ended(result, side):
+    return side | {"crater_result": result}
+
+
+def denying(*lints):
+    return ERROR | {"details": {"lints": "\n".join(lints)}}
 
 
 def judge(*sides):
@@ -60,6 +76,32 @@ CLAUSES = {
     "fewer failing tests": (TEST, TEST | {"details": {"failed_tests": "b"}}, "unchanged", "end", None),
     "only other words": (ERROR, ERROR | {"fingerprint": "1-reworded"}, "unchanged", "end", None),
     "an unknown phase is no earlier": (ERROR, ERROR | {"phase": None}, "unchanged", "end", None),
+    "a newly denied lint": (denying("unused"), denying("dead_code", "unused"), "changed", "end", None),
+    "a denied lint behind an old error": (ERROR, denying("unused"), "changed", "end", None),
+    "fewer denied lints": (denying("dead_code", "unused"), denying("unused"), "unchanged", "end", None),
+    "crater saw the cut start do better": (*under("regressed", CUT, ERROR), "regressed", "end", None),
+    "both cut, and regressed to crater": (*under("regressed", CUT, HIDDEN), "regressed", "end", None),
+    "both cut in one phase": (*under("regressed", HIDDEN, HIDDEN), "regressed", "end", None),
+    "crater saw the cut end do better": (*under("fixed", ERROR, CUT), "fixed", "start", None),
+    "the cut end only seems to fail earlier": (*under("fixed", TEST, HIDDEN | {"phase": "build"}), "fixed", "start", None),
+    "a cut start beside a full disk": (*under("regressed", CUT, DISK), "untested", "end", "no-space"),
+    "the worse side is the cut one": (*under("regressed", PASSED, CUT), "untested", None, "incomplete"),
+    "a comparison that names no side": (*under("error", CUT, ERROR), "untested", "end", "incomplete"),
+    "crater has no result": (*under("unknown", INCOMPLETE, INCOMPLETE), "untested", None, "missing"),
+    "the cut hides the start's failure": (HIDDEN, TEST, "unchanged", "end", None),
+    "the cut hides the end's failure": (TEST, HIDDEN, "unchanged", "end", None),
+    "silent, and spurious to crater": (*under("spurious-regressed", PASSED, SILENT), "untested", "end", "unknown"),
+    "silent, and spuriously fixed": (*under("spurious-fixed", SILENT, PASSED), "untested", "start", "unknown"),
+    "a real error, though spurious to crater": (*under("spurious-regressed", PASSED, ERROR), "regressed", "end", None),
+    "a silent test failure": (PASSED, ended("test-fail:unknown", SILENT), "regressed", "end", None),
+    "crater's error at the end": (PASSED, ended("error", SILENT), "untested", "end", "unknown"),
+    "crater's error at the start": (ended("error", SILENT), PASSED, "untested", "start", "unknown"),
+    "crater's error, from an archive": (*under("error", PASSED, SILENT), "untested", "end", "unknown"),
+    "crater could not prepare": (TEST, ended("prepare-fail:unknown", UNPREPARED), "untested", "end", "unknown"),
+    "not prepared, by the log alone": (PASSED, UNPREPARED, "untested", "end", "unknown"),
+    "crater's error with a known cause": (PASSED, ended("error", YANKED), "regressed", "end", None),
+    "crater gave up on both alike": (UNPREPARED, UNPREPARED, "unchanged", "end", None),
+    "crater gave up sooner on the end": (ended("error", SILENT), UNPREPARED, "untested", "end", "unknown"),
 }  # fmt: skip
 
 
@@ -87,6 +129,8 @@ RERUNS = {
     "the start ran out as well": ([(PASSED, OOM), (OOM, OOM), (PASSED, OOM)], "untested", "oom"),
     "the start was never tested": ([(MISSING, OOM), (DISK, OOM)], "untested", "oom"),
     "the start never came that far": ([(ERROR, TIMEOUT)] * 2, "untested", "timeout"),
+    "memory twice, beside a cut start": ([under("spurious-regressed", CUT, OOM)] * 2, "regressed", "oom"),
+    "crater's error twice": ([(PASSED, UNPREPARED)] * 2, "untested", "unknown"),
     "it passed in the end": ([(PASSED, OOM), (PASSED, OOM), (PASSED, PASSED)], "unchanged", None),
 }  # fmt: skip
 
@@ -97,26 +141,3 @@ def test_reruns_merge_into_one_verdict(case):
     found = merge([judge(*run) for run in runs])
     assert [found.verdict, found.failure and found.failure.cause] == expected
     assert (found.gap is not None) == (found.verdict == "untested")
-
-
-@pytest.mark.parametrize(
-    ("start", "end", "comparison"),
-    [
-        ("test-pass", "test-pass", "test-pass"),
-        ("build-fail:unknown", "build-fail:ice", "regressed"),
-        ("build-fail:ice", "build-fail:ice", "build-fail"),
-        ("build-fail:oom", "build-fail:compiler-error(E0308)", "build-fail"),
-        ("test-pass", "build-fail:depends-on(reg/grit/1.0.0)", "regressed"),
-        ("test-fail:unknown", "build-fail:no-space", "spurious-regressed"),
-        ("test-skipped", "build-fail", "regressed"),
-        ("test-fail:timeout", "test-pass", "spurious-fixed"),
-        ("build-fail:unknown", "test-fail:unknown", "fixed"),
-        ("broken:yanked", "skipped", "skipped"),
-        ("prepare-fail:docker", "broken:yanked", "broken"),
-        ("error", "prepare-fail:unknown", "prepare-fail"),
-        ("test-pass", "error", "error"),
-        ("test-pass", "something-newer", None),
-    ],
-)
-def test_craters_comparison_follows_from_its_results(start, end, comparison):
-    assert compare_results(start, end) == comparison

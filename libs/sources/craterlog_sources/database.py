@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from craterlog_core.comparison import compare_results
 from craterlog_core.errors import InputError
 from craterlog_core.records import Origin, RawLog
 from craterlog_logtext.identity import Crate, parse_crate_id
-from craterlog_sources.comparison import compare
 from craterlog_sources.compression import DamagedError, decompressed
 from craterlog_sources.crater_json import Experiment
 from craterlog_sources.files import Reading, read_one_log, source_name
@@ -75,7 +75,7 @@ def _read_crate(
 ) -> Iterator[RawLog]:
     rows = database.execute(_RESULTS, (experiment.name, crate_id)).fetchall()
     results = {toolchain: result for toolchain, result, _ in rows}
-    comparison = compare(results.get(experiment.start), results.get(experiment.end))
+    comparison = compare_results(results.get(experiment.start), results.get(experiment.end))
     reading.on_bytes(sum(len(log) for *_, log in rows))
     if reading.comparisons and comparison not in reading.comparisons:
         return

@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 from craterlog_core.records import Build
 from craterlog_store.conditions import Query, all_of, where
 from craterlog_store.interface import Store
-from craterlog_triage.crater_comparison import comparison_of
 from craterlog_triage.experiments import Experiment, find_runs, in_experiments
 from craterlog_triage.model import CrateName
-from craterlog_triage.verdicts import Judgement, Result, compare, merge
+from craterlog_triage.verdicts import Judgement, Result, compare, comparison_of, merge
 
 Row = tuple[Any, ...]
 # A row starts with what is a build's own, and goes on with its Result.
-_CRATE_ID, _ID, _HOST, _RESULT = range(4)
-_FIELDS = ["crate_id", "id", "host"] + [
-    f"details.{name}" if name in ("failed_tests", "filesystem") else name for name in Result._fields
+_CRATE_ID, _ID, _HOST, _LOG_BYTES, _RESULT = range(5)
+_DETAILS = ("failed_tests", "lints", "filesystem")
+_FIELDS = ["crate_id", "id", "host", "log_bytes"] + [
+    f"details.{name}" if name in _DETAILS else name for name in Result._fields
 ]
 _result_of = itemgetter(slice(_RESULT, None))
+_log_bytes_of = itemgetter(_LOG_BYTES)
 
 
 class JudgedCrate(NamedTuple):
@@ -42,6 +43,11 @@ class JudgedCrate(NamedTuple):
     @property
     def experiments(self) -> set[str | None]:
         return {Result._make(_result_of(row)).experiment for row in self.rows}
+
+    @property
+    def lacks_a_log(self) -> bool:
+        """Whether one of its builds is known only from crater's list of results."""
+        return 0 in map(_log_bytes_of, self.rows)
 
     def build_id(self, result: Result | None) -> str | None:
         return self._column(result, _ID)

@@ -107,6 +107,8 @@ def _coverage(report: Report) -> Iterator[str]:
     yield "## Coverage"
     if coverage.partial:
         yield f"**This is only part of a run:** {code(coverage.partial)}."
+    if coverage.without_log:
+        yield wording.without_log_text(coverage, code)
     yield wording.coverage_text(coverage, report.crates)
     if coverage.gaps:
         yield "\n".join(

@@ -120,7 +120,7 @@ class Gap(Struct, kw_only=True):
     filesystems: dict[str, int]
 
 
-class Coverage(Struct, kw_only=True):
+class Coverage(Struct, kw_only=True, omit_defaults=True):
     fair: int
     gaps: list[Gap]
     paired: int
@@ -129,6 +129,10 @@ class Coverage(Struct, kw_only=True):
     """Crates with no failed build, which are in no group."""
     partial: str | None
     """Why the input looks like only part of a run."""
+    without_log: int = 0
+    """Crates that crater lists but kept no log of. Its results alone give their verdicts."""
+    without_log_crates: list[CrateName] = []
+    """The first of those."""
 
 
 class Disagreement(Struct, kw_only=True):

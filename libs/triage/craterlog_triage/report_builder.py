@@ -21,6 +21,7 @@ from craterlog_triage.model import (
 from craterlog_triage.verdicts import Result
 
 _URGENCY = {section: rank for rank, section in enumerate(SECTIONS)}
+_NAMED_WITHOUT_LOG = 100
 
 
 def largest_first(counts: Mapping[str, int]) -> dict[str, int]:
@@ -35,6 +36,7 @@ class ReportBuilder:
         """Crates by verdict and crater's comparison."""
         self._passed = 0
         self._one_sided = 0
+        self._without_log: list[CrateName] = []
         self._gaps: Counter[tuple[str, str | None, str | None]] = Counter()
         self._groups: dict[tuple[Verdict, str | None], Group] = {}
         self._dependants: dict[tuple[Verdict, str | None, str], Culprit] = {}
@@ -45,6 +47,8 @@ class ReportBuilder:
     def add(self, crate: JudgedCrate) -> None:
         _, (verdict, start, end, failure, gap, _), comparison, _ = crate
         self.verdicts[verdict, comparison] += 1
+        if crate.lacks_a_log:
+            self._without_log.append(crate.name)
         if verdict == "unchanged" and failure is None and comparison != "regressed":
             self._passed += 1  # most of a run, so it takes the short way
             return
@@ -132,6 +136,8 @@ class ReportBuilder:
             paired=total - self._one_sided,
             passed=self._passed,
             partial=self._why_partial(total),
+            without_log=len(self._without_log),
+            without_log_crates=self._without_log[:_NAMED_WITHOUT_LOG],
         )
 
     def _why_partial(self, total: int) -> str | None:

@@ -24,7 +24,7 @@ NAMES_IN_SUMMARY = 50
 KEPT_FROM_CRATES = 5000
 _KIND = "summary"
 # Raise it when the same builds would give another report, so that old summaries are not used.
-_EDITION = 1
+_EDITION = 2
 
 
 class Kept(NamedTuple):

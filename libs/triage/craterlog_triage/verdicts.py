@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from craterlog_core.comparison import compare_results
 from craterlog_core.vocabulary import COMPILER_CRASHES, PHASES, Phase, Side
 from craterlog_triage.model import Verdict
 
 EXHAUSTION = ("oom", "timeout")
 # Spurious once, but the toolchain's doing when they keep to one side.
 _REAL_IF_REPEATED = (*EXHAUSTION, "network-access", "compiler-diagnostic-change")
+# Crater's comparisons that say which side did worse.
+_WORSE_SIDE = {
+    "regressed": "end",
+    "spurious-regressed": "end",
+    "fixed": "start",
+    "spurious-fixed": "start",
+}
+# Both a result and a comparison: crater could not run the build to its end.
+_GAVE_UP = ("error", "prepare-fail")
 
 
 class Result(NamedTuple):
@@ -28,12 +38,23 @@ class Result(NamedTuple):
     title: str | None
     crater_result: str | None
     comparison: str | None
+    truncated: bool
     failed_tests: str | None
+    lints: str | None
     filesystem: str | None
 
     @property
     def failed(self) -> bool:
         return self.outcome == "failed"
+
+    @property
+    def unexplained(self) -> bool:
+        return self.cause == "unknown"
+
+    @property
+    def packages(self) -> set[str | None]:
+        """Those that failed to build."""
+        return {self.culprit}
 
 
 class Judgement(NamedTuple):
@@ -48,41 +69,83 @@ class Judgement(NamedTuple):
     """Out of memory or time on both sides, in more than one run."""
 
 
+def comparison_of(start: Result | None, end: Result | None) -> str | None:
+    """Crater's comparison: as a report or archive gave it, or else from crater's two results."""
+    if stated := (end and end.comparison) or (start and start.comparison):
+        return stated
+    if start and end and start.crater_result and end.crater_result:
+        worked_out = compare_results(start.crater_result, end.crater_result)
+        return None if worked_out == "unknown" else worked_out
+    return None
+
+
 def compare(start: Result | None, end: Result | None) -> Judgement:
     """The verdict of one run."""
-    if start is None or end is None or _unfair(start, end) or _unfair(end, start):
-        return _untested(start, end)
-    if _is_worse(end, start):
+    comparison = comparison_of(start, end)
+    start_gap, end_gap = _gap(start, end, "start", comparison), _gap(end, start, "end", comparison)
+    if start is None or end is None or start_gap or end_gap:
+        return _untested(start, end, start_gap, end_gap)
+    # A log that lost its end may not show how far its build came, but crater knew.
+    is_cut = start.truncated or end.truncated or "incomplete" in (start.outcome, end.outcome)
+    worse_side = _WORSE_SIDE.get(comparison or "") if is_cut else None
+    if worse_side == "start" and start.failed:
+        return Judgement("fixed", start, end, start)
+    if end.failed and (worse_side == "end" or _is_worse(end, start)):
         return Judgement("regressed", start, end, end)
-    if _is_worse(start, end):
+    if start.failed and _is_worse(start, end):
         return Judgement("fixed", start, end, start)
     if not end.failed:
         return Judgement("unchanged", start, end, None)
     return Judgement("changed" if _shows_more(end, start) else "unchanged", start, end, end)
 
 
-def _unfair(result: Result, other: Result | None) -> bool:
-    return (
-        result.outcome == "incomplete"
-        or result.blame == "infrastructure"
-        or (result.outcome == "skipped" and not (other and other.outcome == "skipped"))
-        or (result.spurious and not (other and other.spurious))
-    )
+def _gap(
+    result: Result | None, other: Result | None, side: Side, comparison: str | None
+) -> str | None:
+    """Why this build was no fair test, if it was none."""
+    if result is None:
+        return None
+    worse_side = _WORSE_SIDE.get(comparison or "")
+    if result.outcome == "incomplete":
+        if worse_side not in (None, side) and other and other.failed:
+            return None  # However it ended, crater saw it do better than the other.
+        return "missing" if comparison == "unknown" else "incomplete"
+    if result.outcome == "skipped":
+        return None if other and other.outcome == "skipped" else "skipped"
+    if result.blame == "infrastructure" or (result.spurious and not (other and other.spurious)):
+        return result.cause
+    if _crater_gave_up(result, comparison):
+        alike = other and other.phase == result.phase and _crater_gave_up(other, comparison)
+        return None if alike else result.cause
+    # An archive has no results, so only its folder tells of a silent kill for lack of memory.
+    if result.unexplained and worse_side == side and str(comparison).startswith("spurious-"):
+        return result.cause
+    return None
 
 
-def _untested(start: Result | None, end: Result | None) -> Judgement:
-    present = [result for result in (end, start) if result]
-    unfair = [result for result in present if _unfair(result, start if result is end else end)]
-    failure = next((result for result in unfair + present if result.failed), None)
-    gap = unfair[0].outcome if unfair else "missing"
-    if failure and failure in unfair:
-        gap = failure.cause or "unknown"
-    return Judgement("untested", start, end, failure, gap)
+def _crater_gave_up(result: Result, comparison: str | None) -> bool:
+    """Whether the build ended in crater's `error` or `prepare-fail`, for no known cause."""
+    if not result.unexplained:
+        return False
+    if result.crater_result:
+        return result.crater_result.partition(":")[0] in _GAVE_UP
+    # Before the build phase, crater has no other result for a failure that it cannot name.
+    return comparison in _GAVE_UP or result.phase in ("fetch", "prepare")
+
+
+def _untested(
+    start: Result | None, end: Result | None, start_gap: str | None, end_gap: str | None
+) -> Judgement:
+    """The gap and the group are those of a failed build at fault, the end before the start."""
+    sides = [(result, gap) for result, gap in ((end, end_gap), (start, start_gap)) if result]
+    sides.sort(key=lambda side: (side[1] is None, not side[0].failed))
+    failure = next((result for result, _ in sides if result.failed), None)
+    return Judgement("untested", start, end, failure, sides[0][1] or "missing")
 
 
 def _is_worse(result: Result, other: Result) -> bool:
-    return result.failed and (
-        not other.failed
+    return (
+        other.outcome == "passed"
         or _failed_earlier(result, other)
         or (result.cause in COMPILER_CRASHES and other.cause not in COMPILER_CRASHES)
     )
@@ -95,16 +158,21 @@ def _failed_earlier(result: Result, other: Result) -> bool:
 
 
 def _shows_more(end: Result, start: Result) -> bool:
-    if end.cause != start.cause or end.culprit != start.culprit:
-        return True
-    if end.error_codes == start.error_codes and end.failed_tests == start.failed_tests:
-        return False
-    new_codes = set(end.error_codes) - set(start.error_codes)
-    return bool(new_codes or _failed_tests(end) - _failed_tests(start))
+    if any(result.truncated and result.unexplained for result in (start, end)):
+        return False  # The cut hides one of the failures, so there is nothing to compare.
+    # Packages build in parallel, and the cause is that of whichever failed first. So two causes
+    # are compared only when they are of one package.
+    return bool(
+        end.packages - start.packages
+        or (end.cause != start.cause and end.culprit == start.culprit)
+        or set(end.error_codes) - set(start.error_codes)
+        or _lines(end.lints) - _lines(start.lints)
+        or _lines(end.failed_tests) - _lines(start.failed_tests)
+    )
 
 
-def _failed_tests(result: Result) -> set[str]:
-    return set((result.failed_tests or "").splitlines())
+def _lines(detail: str | None) -> set[str]:
+    return set((detail or "").splitlines())
 
 
 def merge(runs: Sequence[Judgement]) -> Judgement:
@@ -128,7 +196,9 @@ def _hit_only_the_end(run: Judgement, cause: str) -> bool:
     if start is None or end is None or end.cause != cause:
         return False
     # A start that failed sooner never came to the place where the end did.
-    return not _unfair(start, None) and not _failed_earlier(start, end)
+    return not _gap(start, end, "start", comparison_of(start, end)) and not (
+        start.spurious or _failed_earlier(start, end)
+    )
 
 
 def _exhausted_both(run: Judgement) -> bool:

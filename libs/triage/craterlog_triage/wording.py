@@ -9,6 +9,7 @@ _GAPS = {
     "side-unknown": "nothing says which side the log is from",
     "incomplete": "the log stops early",
     "skipped": "skipped on one side only",
+    "unknown": "crater gave up on the build, and the log does not say why",
 }
 Quote = Callable[[str], str]
 
@@ -50,8 +51,14 @@ def coverage_text(coverage: Coverage, crates: int) -> str:
     )
 
 
+def without_log_text(coverage: Coverage, quote: Quote = str) -> str:
+    names = [quote(str(name)) for name in coverage.without_log_crates[:10]]
+    crates = count(coverage.without_log, "crate")
+    return f"Crater lists {crates} without a log: {some_of(names, coverage.without_log)}."
+
+
 def gap_text(reason: str) -> str:
-    """What a reason that is no cause means. For a cause it is empty."""
+    """What a reason means. It is empty for a cause that speaks for itself."""
     return _GAPS.get(reason, "")
 
 

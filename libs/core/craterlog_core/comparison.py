@@ -1,10 +1,11 @@
-"""Crater's own comparison of a crate's two results, which its database does not store."""
+"""Crater's own comparison of a crate's two results, which only its reports state."""
 
 _SPURIOUS = ("oom", "no-space", "timeout", "network-access", "docker", "compiler-diagnostic-change")
 _HOW_FAR = {"build-fail": 0, "test-fail": 1, "test-skipped": 2, "test-pass": 2}
 
 
-def compare(start: str | None, end: str | None) -> str:
+def compare_results(start: str | None, end: str | None) -> str:
+    """Of two result strings, such as `test-pass` and `build-fail:oom`."""
     if start is None or end is None:
         return "unknown"
     start_kind, _, start_reason = start.partition(":")

@@ -105,13 +105,16 @@ def reason_for(error: Exception) -> str:
 def _read_archive(blocks: Blocks, archive: str, reading: Reading) -> Iterator[RawLog]:
     files = 0
     try:
-        for name, size, content in read_tar(blocks):
+        for name, size, content, problem in read_tar(blocks):
             if size > MAX_RAW_LOG_BYTES:
                 raise DamagedError(f"{name}: {_TOO_LARGE}, so the archive was not read further")
             if not is_log_name(name):
                 continue
             files += 1
             source = f"{archive}!{name}"
+            if problem:
+                reading.on_problem(InputError(source, problem))
+                continue
             if size <= BLOCK_BYTES:
                 log = b"".join(content)
                 # Nearly every member is small, plain and named by its path, and goes the short way.

@@ -229,3 +229,54 @@ def test_explain_triage_and_ship_take_a_reports_url(site, tmp_path):
 def test_a_mistyped_url_is_refused_before_any_request(read, url, monkeypatch):
     monkeypatch.setattr("craterlog_sources.urls.download", None)
     assert read(url) == ([], [f"{url}: not a valid URL"])
+
+
+def listing(*entries):
+    """The report, with more crates in results.json than it has logs of."""
+    files = report_files()
+    results = json.loads(files["results.json"])
+    for name, comparison, *runs in entries:
+        runs = [result and {"res": result} for result in runs]
+        results["crates"].append({"krate": crate_json(name), "res": comparison, "runs": runs})
+    return files | {"results.json": json.dumps(results).encode()}
+
+
+WITHOUT_LOGS = listing(
+    ("listed", "regressed", "test-pass", "build-fail:compiler-error(E0308)"),
+    ("calm", "test-pass", "test-pass", "test-pass"),
+    ("forgotten", "unknown", None, None),
+)
+
+
+def test_a_crate_with_no_log_is_judged_by_craters_results_and_named(tmp_path):
+    folder = write_files(tmp_path / "report", WITHOUT_LOGS)
+    [report] = craterlog_json("triage", folder, cwd=tmp_path)
+    assert report["verdicts"] == {
+        "regressed": 2, "changed": 0, "untested": 3, "fixed": 0, "unchanged": 1,
+    }  # fmt: skip
+    for form in ((), ("--markdown",)):
+        shown = craterlog("report", *form, cwd=tmp_path).out.replace("`", "")
+        assert "3 crates without a log: calm 0.3.1, forgotten 0.3.1, listed 0.3.1." in shown
+    missing = craterlog("retry-list", "--cause", "missing", cwd=tmp_path)
+    assert missing.out.split() == ["forgotten", "slate"]
+
+
+def test_only_the_chosen_comparisons_bring_crates_with_no_log(tmp_path, read):
+    logs, problems = read(write_files(tmp_path, WITHOUT_LOGS), only=("test-pass",))
+    assert ([(log.origin.crate, log.data) for log in logs], problems) == ([("calm", b"")] * 2, [])
+
+
+def test_logs_that_a_damaged_archive_hides_do_not_pass_for_absent(tmp_path, read):
+    key = "logs-archives/all.tar.zst"
+    cut = zstandard.compress(zstandard.decompress(WITHOUT_LOGS[key])[:4000])
+    logs, [problem] = read(write_files(tmp_path, WITHOUT_LOGS | {key: cut}))
+    assert all(log.data for log in logs)
+    assert "cut off" in problem
+
+
+def test_one_archive_of_a_report_takes_the_experiment_from_its_config(tmp_path, site, read):
+    key = "logs-archives/prepare-fail.tar.zst"
+    for source in (write_files(tmp_path, report_files()) / key, site.base + key):
+        logs, problems = read(source)
+        placed = [(log.origin.experiment, log.origin.side) for log in logs]
+        assert (placed, problems) == ([("beta-1.95", "start"), ("beta-1.95", "end")], [])

@@ -111,7 +111,12 @@ def _files_under(folder: Path, reports: list[Path], reading: Reading) -> Iterato
 
 
 def _read_file(path: Path, reading: Reading) -> Iterator[RawLog]:
-    return read_stream(file_blocks(path), source_name(path), reading)
+    logs = read_stream(file_blocks(path), source_name(path), reading)
+    if (folder := path.absolute().parent).name != "logs-archives":
+        return logs
+    from craterlog_sources.report import ReportFolder, with_config
+
+    return with_config(ReportFolder(folder.parent), logs, reading)
 
 
 def _is_report(folder: Path) -> bool:

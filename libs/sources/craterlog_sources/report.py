@@ -1,7 +1,7 @@
 """The logs of a crater report, each with crater's result and its public link."""
 
-from collections.abc import Collection, Iterator
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace as replace_field
 from pathlib import Path
 from typing import Protocol
@@ -23,7 +23,7 @@ from craterlog_sources.files import (
     source_name,
 )
 from craterlog_sources.layout import log_key, url_of
-from craterlog_sources.results import Results, utf8
+from craterlog_sources.results import ListedBuild, Results, utf8
 
 _MAX_CONFIG_BYTES = 1024 * 1024
 _ARCHIVE_SUFFIXES = (".tar.zst", ".tar.gz")
@@ -81,6 +81,36 @@ def read_report(files: ReportFiles, reading: Reading) -> Iterator[RawLog]:
             reading.on_problem(InputError(files.name(""), reason_for(error)))
 
 
+def with_config(files: ReportFiles, logs: Iterator[RawLog], reading: Reading) -> Iterator[RawLog]:
+    """Logs that were taken out of a report, with what its config.json says, if it is there.
+
+    The log of a failed fetch names no experiment, and no old log names its side.
+    """
+    with suppress(DamagedError, OSError):
+        if config := read_config(files):
+            return map(_placer(files, config, reading), logs)
+    return logs
+
+
+def _placer(
+    files: ReportFiles, config: ExperimentJson, reading: Reading
+) -> Callable[[RawLog], RawLog]:
+    experiment, url = config.experiment(), files.url or config.published_at()
+
+    def placed(log: RawLog) -> RawLog:
+        origin = replace(
+            log.origin, experiment=reading.experiment or experiment.name, mode=experiment.mode
+        )
+        side = experiment.side_of(origin.toolchain)
+        if side and origin.crate and origin.toolchain:
+            key = log_key(origin.toolchain, Crate(origin.crate, origin.version))
+            link = url_of(url, key) if url and log.data else None
+            origin = replace(origin, side=side, log_url=origin.log_url or link)
+        return RawLog(log.data, origin)
+
+    return placed
+
+
 class _Report:
     def __init__(
         self, files: ReportFiles, config: ExperimentJson, results: Results, reading: Reading
@@ -89,12 +119,23 @@ class _Report:
         self._experiment = config.experiment()
         self._results = results
         self._reading = reading
-        self._url = files.url or config.published_at()
+        self._placed = _placer(files, config, reading)
+        self._is_whole = True
 
     def logs(self) -> Iterator[RawLog]:
+        listed = self._load_results()
+        yield from self._kept_logs(listed)
+        # Crater leaves out the logs of crates on its skip list, even in a run that ignored the
+        # list. After a problem, the absent logs are rather those that could not be read.
+        if self._is_whole:
+            for comparison in self._results.with_unread():
+                for build in self._results.unread_in(comparison):
+                    source = self._files.name("results.json")
+                    yield self._completed(RawLog(b"", self._origin(build, comparison, source)))
+
+    def _kept_logs(self, listed: bool) -> Iterator[RawLog]:
         """From the smallest archives that hold what is wanted, or else from each log's own file."""
         only = self._reading.comparisons
-        listed = self._load_results()
         if not only and (logs := self._archive("all", ())):
             yield from logs
             return
@@ -127,17 +168,21 @@ class _Report:
         for suffix in _ARCHIVE_SUFFIXES:
             key = f"logs-archives/{name}{suffix}"
             if (blocks := self._files.open(key)) is not None:
-                reading = replace_field(self._reading, comparisons=only)
+                reading = replace_field(self._reading, comparisons=only, on_problem=self._report)
                 return map(self._completed, read_stream(blocks, self._files.name(key), reading))
         return None
 
     def _single_logs(self, comparison: str) -> Iterator[RawLog]:
         found = missing = 0
-        for key, origin in self._listed_logs(comparison):
+        for build in self._results.unread_in(comparison):
+            if build.result is None:
+                continue
+            key = log_key(self._toolchain(build), build.crate)
             try:
                 if (blocks := self._files.open(key)) is not None:
                     log = read_one_log(decompressed(self._reading.counted(blocks)))
                     found += 1
+                    origin = self._origin(build, comparison, self._files.name(key))
                     yield self._completed(RawLog(log, origin))
                     continue
             except (DamagedError, OSError) as error:
@@ -149,39 +194,30 @@ class _Report:
             which = f"{missing} of the {comparison} logs" if found else f"the {comparison} logs"
             self._complain("", f"{which} cannot be found; --only chooses what to read")
 
-    def _listed_logs(self, comparison: str) -> Iterator[tuple[str, Origin]]:
-        for crate, *results in self._results.crates_in(comparison):
-            toolchains = self._experiment.start, self._experiment.end
-            for toolchain, result in zip(toolchains, results, strict=True):
-                if result:
-                    key = log_key(toolchain, crate)
-                    origin = Origin(
-                        source=self._files.name(key),
-                        crate=crate.name,
-                        version=crate.version,
-                        sha=crate.sha,
-                        toolchain=toolchain,
-                        comparison=comparison,
-                    )
-                    yield key, origin
+    def _toolchain(self, build: ListedBuild) -> str:
+        return self._experiment.start if build.side == "start" else self._experiment.end
+
+    def _origin(self, build: ListedBuild, comparison: str, source: str) -> Origin:
+        return Origin(
+            source=source,
+            crate=build.crate.name,
+            version=build.crate.version,
+            sha=build.crate.sha,
+            toolchain=self._toolchain(build),
+            comparison=comparison,
+        )
 
     def _completed(self, log: RawLog) -> RawLog:
-        origin = replace(
-            log.origin,
-            experiment=self._reading.experiment or self._experiment.name,
-            mode=self._experiment.mode,
-        )
-        side = self._experiment.side_of(origin.toolchain)
-        if side and origin.crate and origin.toolchain:
+        origin = self._placed(log).origin
+        if origin.crate and (side := self._experiment.side_of(origin.toolchain)):
             start, end = self._results.of(origin.crate, origin.version)
-            key = log_key(origin.toolchain, Crate(origin.crate, origin.version))
-            origin = replace(
-                origin,
-                side=side,
-                crater_result=start if side == "start" else end,
-                log_url=self._url and url_of(self._url, key),
-            )
+            self._results.mark_read(origin.crate, origin.version, side)
+            origin = replace(origin, crater_result=start if side == "start" else end)
         return RawLog(log.data, origin)
 
     def _complain(self, key: str, reason: str) -> None:
-        self._reading.on_problem(InputError(self._files.name(key), reason))
+        self._report(InputError(self._files.name(key), reason))
+
+    def _report(self, problem: InputError) -> None:
+        self._is_whole = False
+        self._reading.on_problem(problem)

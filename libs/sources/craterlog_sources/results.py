@@ -10,12 +10,14 @@ from typing import NamedTuple
 import ijson
 import msgspec
 
+from craterlog_core.vocabulary import Side
 from craterlog_logtext.identity import Crate
 from craterlog_sources.compression import Blocks, DamagedError, decompressed, peek
 from craterlog_sources.crater_json import CrateJson
 
 MAX_ENTRY_BYTES = 16 * 1024 * 1024
 _BITE_BYTES = 256 * 1024
+_ADD = "REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, 0, 0)"
 
 
 class _Run(msgspec.Struct):
@@ -28,10 +30,10 @@ class _Entry(msgspec.Struct):
     runs: tuple[_Run | None, _Run | None]
 
 
-class CrateResults(NamedTuple):
+class ListedBuild(NamedTuple):
     crate: Crate
-    start: str | None
-    end: str | None
+    side: Side
+    result: str | None
 
 
 class Results:
@@ -43,7 +45,7 @@ class Results:
         self._database = sqlite3.connect("")
         self._database.execute(
             "CREATE TABLE results (name, version, sha, start, end, comparison,"
-            " PRIMARY KEY (name, version)) WITHOUT ROWID"
+            " start_read, end_read, PRIMARY KEY (name, version)) WITHOUT ROWID"
         )
 
     def load(self, blocks: Blocks, only: Collection[str]) -> None:
@@ -55,7 +57,7 @@ class Results:
                     for entry in entries
                     if not only or (isinstance(entry, dict) and entry.get("res") in only)
                 ]
-                self._database.executemany("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", rows)
+                self._database.executemany(_ADD, rows)
                 self.comparisons.update(row[-1] or "" for row in rows if row[3] or row[4])
         except (ijson.JSONError, ValueError) as error:
             reason = str(error).partition("\n")[0]
@@ -68,10 +70,31 @@ class Results:
         query = "SELECT start, end FROM results WHERE name = ? AND version = ?"
         return self._database.execute(query, (name, version or "")).fetchone() or (None, None)
 
-    def crates_in(self, comparison: str) -> Iterator[CrateResults]:
-        query = "SELECT name, version, sha, start, end FROM results WHERE comparison = ?"
-        for name, version, sha, start, end in self._database.execute(query, (comparison,)):
-            yield CrateResults(Crate(name, version or None, sha), start, end)
+    def mark_read(self, name: str | None, version: str | None, side: Side) -> None:
+        query = f"UPDATE results SET {side}_read = 1 WHERE name = ? AND version = ?"
+        try:
+            self._database.execute(query, (name, version or ""))
+        except sqlite3.Error as error:
+            raise DamagedError(f"cannot write in the temporary folder: {error}") from None
+
+    def with_unread(self) -> list[str]:
+        """The comparisons in which a crate has fewer than two logs so far."""
+        query = "SELECT DISTINCT comparison FROM results WHERE NOT (start_read AND end_read)"
+        return sorted(comparison for (comparison,) in self._database.execute(query))
+
+    def unread_in(self, comparison: str) -> Iterator[ListedBuild]:
+        """The builds of a comparison's crates that `mark_read` has not been told of."""
+        query = """SELECT name, version, sha, start, end, start_read, end_read FROM results
+            WHERE comparison = ? AND NOT (start_read AND end_read)"""
+        rows = self._database.execute(query, (comparison,))
+        for name, version, sha, start, end, start_read, end_read in rows:
+            crate = Crate(name, version or None, sha)
+            # Crater's `unknown` with no result at all is a crate that it never came to.
+            never_run = comparison == "unknown" and not (start or end)
+            if not start_read and (start or never_run):
+                yield ListedBuild(crate, "start", start)
+            if not end_read and (end or never_run):
+                yield ListedBuild(crate, "end", end)
 
     def close(self) -> None:
         self._database.close()

@@ -14,9 +14,10 @@ from craterlog_sources.compression import Blocks, DamagedError, decompressed, pe
 from craterlog_sources.download import AbsentError, download, new_client
 from craterlog_sources.files import Reading, read_one_log, read_stream
 from craterlog_sources.layout import LogAddress, parse_log_url, url_of
-from craterlog_sources.report import read_config, read_report
+from craterlog_sources.report import read_report, with_config
 
 _REPORT_PAGE = re.compile(r"(.*/)(?:(?:index|full|downloads)\.html|results\.json|markdown\.md)?")
+_REPORT_ARCHIVE = re.compile(r"([^?]*/)logs-archives/[\w-]+\.tar\.(?:zst|gz)")
 _FILE_SUFFIXES = (".txt", ".log", ".zst", ".gz", ".tar", ".tgz")
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 
@@ -51,7 +52,11 @@ def read_url(url: str, reading: Reading) -> Iterator[RawLog]:
         try:
             _check(url)
             if address := parse_log_url(url):
-                yield _read_report_log(client, url, address, reading)
+                log = _read_report_log(client, url, address, reading)
+                yield from with_config(ReportSite(client, address.base), iter([log]), reading)
+            elif archive := _REPORT_ARCHIVE.fullmatch(url):
+                logs = read_stream(download(client, url, keep=True), public(url), reading)
+                yield from with_config(ReportSite(client, archive[1]), logs, reading)
             elif site := _report_at(client, url):
                 yield from read_report(site, reading)
             else:
@@ -92,13 +97,4 @@ def _read_report_log(
         toolchain=address.toolchain,
         log_url=public(url),
     )
-    # The log of a failed fetch names no experiment, and no old log names its side.
-    with suppress(DamagedError):
-        if config := read_config(ReportSite(client, address.base)):
-            origin = replace(
-                origin,
-                experiment=reading.experiment or config.name,
-                side=config.experiment().side_of(address.toolchain),
-                mode=config.mode,
-            )
     return RawLog(log, origin)

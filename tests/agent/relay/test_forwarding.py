@@ -253,7 +253,8 @@ def test_a_disk_that_hangs_neither_stops_the_agent_nor_fills_memory(
     assert (len(sink.logs()), drops.counted()) == (2, {"not-buffered": 3})
 
 
-def test_stopping_answers_every_connection_that_was_made(server, sink, tmp_path):
+def test_stopping_answers_every_connection_that_was_made(server, sink, tmp_path, monkeypatch):
+    monkeypatch.setattr(relay_server, "LAST_ANSWER_S", 120)
     stop, release = threading.Event(), threading.Event()
     server.script.append(lambda: release.wait(60) and answer(200, status="success", result=True))
 

@@ -60,7 +60,7 @@ def test_past_the_cap_the_newest_is_dropped_until_there_is_room(tmp_path):
 
 def test_on_a_full_disk_results_wait_in_memory_and_keep_their_order(small_disk):
     drops = Drops()
-    spool = filled(small_disk / "spool", [result(0)], max_held_bytes=25_000)
+    spool = filled(small_disk / "spool", [result(0)], max_unwritten_bytes=25_000)
     fill_up(small_disk)
     for number in (1, 2, 3):
         spool.put(result(number, 10_000))

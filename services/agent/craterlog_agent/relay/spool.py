@@ -21,7 +21,7 @@ from craterlog_agent.relay import metrics
 from craterlog_core.errors import UsageError
 from craterlog_core.records import MAX_LOG_BYTES, Origin, RawLog
 
-MAX_HELD_BYTES = 16 * 1024 * 1024
+MAX_UNWRITTEN_BYTES = 16 * 1024 * 1024
 _BLOCK_BYTES = 4096
 _FILE_NAME = re.compile(r"(\d{16})\.v1\.zst")
 
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 class Entry(NamedTuple):
     number: int
     size_bytes: int
-    held: bytes | None = None
+    unwritten: bytes | None = None
     """The file's content, where the disk would not take it."""
 
 
@@ -39,17 +39,19 @@ class Spool:
     """A queue for one writing and one reading thread. Disk trouble never raises.
 
     A full disk is the very failure that the results describe, so what cannot be written waits in
-    memory, up to `max_held_bytes`. Past either cap the newest result is dropped and reported.
+    memory, up to `max_unwritten_bytes`. Past either cap the newest result is dropped and reported.
     """
 
-    def __init__(self, folder: Path, max_bytes: int, max_held_bytes: int = MAX_HELD_BYTES) -> None:
+    def __init__(
+        self, folder: Path, max_bytes: int, max_unwritten_bytes: int = MAX_UNWRITTEN_BYTES
+    ) -> None:
         """Raises UsageError if another relay has the folder."""
         self.folder = folder
         self._max_bytes = max_bytes
-        self._max_held_bytes = max_held_bytes
+        self._max_unwritten_bytes = max_unwritten_bytes
         self._entries: deque[Entry] = deque()
         self._changed = threading.Condition()
-        self._disk_bytes = self._held_bytes = self._last_number = 0
+        self._disk_bytes = self._unwritten_bytes = self._last_number = 0
         self._lock: int | None = None
         self._writable = True
         metrics.SPOOL_LIMIT_BYTES.set(max_bytes)
@@ -74,7 +76,7 @@ class Spool:
             entry = Entry(self._write(frame), size_bytes)
         except OSError as error:
             self._note_unwritable(error)
-            if self._held_bytes + len(frame) > self._max_held_bytes:
+            if self._unwritten_bytes + len(frame) > self._max_unwritten_bytes:
                 _report_drop("spool-unwritable", result.origin)
                 return
             entry = Entry(0, len(frame), frame)
@@ -89,12 +91,12 @@ class Spool:
     def read(self, entry: Entry) -> RawLog:
         """Raises ValueError if the entry is gone or damaged, as after a power cut."""
         try:
-            return _decode(entry.held or self._path(entry.number).read_bytes())
+            return _decode(entry.unwritten or self._path(entry.number).read_bytes())
         except (OSError, zstandard.ZstdError) as error:
             raise ValueError(str(error)) from error
 
     def remove(self, entry: Entry) -> None:
-        if not entry.held:
+        if not entry.unwritten:
             # A file that stays is sent again after a restart, which is harmless.
             with suppress(OSError):
                 self._path(entry.number).unlink()
@@ -105,11 +107,11 @@ class Spool:
     def close(self) -> None:
         """Gives what waits in memory a last chance on the disk."""
         for entry in self.oldest(len(self)):
-            if entry.held:
+            if entry.unwritten:
                 try:
-                    self._write(entry.held)
+                    self._write(entry.unwritten)
                 except OSError:
-                    _report_drop("spool-unwritable", _decode(entry.held).origin)
+                    _report_drop("spool-unwritable", _decode(entry.unwritten).origin)
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
@@ -153,8 +155,8 @@ class Spool:
             self._changed.notify_all()
 
     def _count(self, entry: Entry, sign: int) -> None:
-        if entry.held:
-            self._held_bytes += sign * entry.size_bytes
+        if entry.unwritten:
+            self._unwritten_bytes += sign * entry.size_bytes
         else:
             self._disk_bytes += sign * entry.size_bytes
         metrics.SPOOL_BYTES.set(self._disk_bytes)

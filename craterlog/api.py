@@ -13,6 +13,7 @@ from craterlog_core.errors import UsageError
 from craterlog_core.records import Build as Build
 from craterlog_core.records import Evidence as Evidence
 from craterlog_core.records import Origin, RawLog
+from craterlog_core.records import Root as Root
 from craterlog_sources.files import Reading
 from craterlog_sources.reader import read_sources
 from craterlog_store.lookup import find_build

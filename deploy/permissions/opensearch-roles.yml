@@ -52,7 +52,10 @@ craterlog_setup:
   cluster_permissions: ["indices:admin/index_template/get", "indices:admin/index_template/put"]
   index_permissions:
     - index_patterns: ["craterlog-builds*", "craterlog-documents*"]
-      allowed_actions: ["indices:admin/mappings/get", "indices:admin/index_template/put"]
+      allowed_actions:
+        - "indices:admin/mappings/get"
+        - "indices:admin/mapping/put"
+        - "indices:admin/index_template/put"
 
 # craterlog prune.
 craterlog_pruner:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import avro.io
 import avro.schema
-import fastavro
 import msgspec
 import pytest
 import zstandard
@@ -14,11 +13,11 @@ from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibi
 from hypothesis import given
 from hypothesis import strategies as st
 
-import craterlog_core.avro
 from craterlog_core.avro import SCHEMA_FILES, decode, encode
 from craterlog_core.errors import RecordError
-from craterlog_core.records import MAX_LOG_BYTES, BuildEvent, ClassifiedBuild, LogChunk
+from craterlog_core.records import MAX_LOG_BYTES, BuildEvent, ClassifiedBuild
 from tests.support.records import CHUNK, CLASSIFIED, EVENT
+from tests.support.stores import full_build
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 VERSIONS = sorted(SCHEMAS.glob("v*"), key=lambda folder: int(folder.name[1:]))
@@ -31,7 +30,7 @@ PRIMITIVES = {
     "double": float,
 }
 each_record = pytest.mark.parametrize(
-    "record", [CHUNK, EVENT, CLASSIFIED], ids=lambda r: type(r).__name__
+    "record", [CHUNK, EVENT, CLASSIFIED, full_build()], ids=lambda r: type(r).__name__
 )
 
 
@@ -62,7 +61,7 @@ def shape_of_type(annotation):
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if type(None) in arguments:
         return ("optional", shape_of_type(arguments[0]))
-    if origin is typing.Literal:
+    if origin in (typing.Literal, typing.Annotated):
         return str
     if origin:
         return ("array" if origin is tuple else "map", shape_of_type(arguments[0]))
@@ -110,22 +109,6 @@ def test_apaches_own_library_reads_our_records(record):
     canonical = avro.schema.parse(schema.canonical_form.replace('{"type":"long"}', '"long"'))
     assert data[:10] == b"\xc3\x01" + canonical.fingerprint("CRC-64-AVRO")
     assert msgspec.convert(fields, type(record)) == record
-
-
-def test_a_record_from_before_a_field_was_added_gets_its_default(monkeypatch):
-    old = json.loads(schema_text(LogChunk))
-    assert old["fields"][-1]["type"]["fields"].pop()["name"] == "log_url"
-    header, body = b"\xc3\x01old-hash", io.BytesIO()
-    fastavro.schemaless_writer(
-        body, old, msgspec.to_builtins(CHUNK, builtin_types=(bytes, datetime))
-    )
-    known = {header: fastavro.parse_schema(old), **craterlog_core.avro._versions(LogChunk)}
-    monkeypatch.setattr(craterlog_core.avro, "_versions", lambda kind: known)
-
-    origin = msgspec.structs.replace(CHUNK.origin, log_url=None)
-    assert decode(header + body.getvalue(), LogChunk) == msgspec.structs.replace(
-        CHUNK, origin=origin
-    )
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from craterlog_triage.marks import get_mark
 from scripts.public_names import PINNED, public_names
 from tests.support.logs import make_classified
 from tests.support.records import CHUNK, CLASSIFIED, EVENT
+from tests.support.stores import check_new_fields_beside_old_builds
 
 V1 = Path(__file__).parent / "v1"
 
@@ -35,6 +36,11 @@ def test_a_sqlite_store_of_version_1_is_read_searched_and_written(tmp_path):
 
         store.put([make_classified(), CLASSIFIED])
         assert (store.count(EVERYTHING), store.count(parse("café"))) == (3, 1)
+
+
+def test_a_sqlite_store_of_version_1_takes_the_new_fields(tmp_path):
+    with open_store(shutil.copy(V1 / "sqlite/store.db", tmp_path)) as store:
+        check_new_fields_beside_old_builds(store)
 
 
 def test_no_public_name_is_gone():

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from craterlog_core.errors import QueryError
-from craterlog_core.records import Evidence
+from craterlog_core.records import Evidence, Root
 from craterlog_store.conditions import (
     EVERYTHING,
     And,
@@ -226,3 +226,22 @@ def test_pages_of_builds_that_arrived_together_neither_overlap_nor_skip(store):
     pages = [store.search(EVERYTHING, 10, offset) for offset in (0, 10, 20)]
     assert [build for page in pages for build in page] == store.search(EVERYTHING, 10**12)
     assert len({build.id for page in pages for build in page}) == 25
+
+
+def test_roots_errors_and_both_versions_of_a_fingerprint_are_searched(store):
+    roots = Root("time", "0.3.20"), Root("ahash")
+    errors = "error[E0308]: mismatched types", "error(unused_mut): variable does not need it"
+    stored(store, [
+        make_classified("new", "ice", roots=roots, errors=errors, fingerprint="v2-aa", fingerprint_v1="v1-bb"),
+        make_classified("old", "ice", fingerprint="v1-bb"),
+        make_classified("other", "ice", roots=(Root("time-core", "0.3.20"),), fingerprint="v2-cc"),
+    ])  # fmt: skip
+    expected = {
+        "roots:time": "new", "roots:ahash": "new", "roots:time@0.3.20": "new", "roots:time@0.3": "",
+        "roots:time*": "new other", "roots:time@0.3*": "new", "-roots:*": "old", "roots:ahash@*": "",
+        'errors:"E0308 mismatched"': "new", "errors:unused_mut": "new", 'errors:"types error"': "",
+        "fingerprint:v1-bb": "new old", "fingerprint:v1-b*": "new old", "-fingerprint:v1-bb": "other",
+        "fingerprint:v2-aa": "new",
+    }  # fmt: skip
+    assert {text: " ".join(crates_matching(store, parse(text))) for text in expected} == expected
+    assert store.count_by(Exists("errors"), ["errors"]) == [((e,), 1) for e in sorted(errors)]

@@ -1,4 +1,4 @@
-"""One record of each kind with every field set. The frozen formats hold these: never edit them."""
+"""One record of each kind with every field of version 1 set. The frozen formats hold these: never edit them."""
 
 from datetime import UTC, datetime
 

@@ -2,7 +2,11 @@
 
 from datetime import timedelta
 
-from craterlog_core.records import Evidence
+from msgspec.structs import replace
+
+from craterlog_core.records import Evidence, Root
+from craterlog_store.conditions import EVERYTHING, Exists, where
+from craterlog_store.query import parse
 from tests.support.logs import NOON, crater_log, make_classified
 
 HOUR = timedelta(hours=1)
@@ -50,6 +54,14 @@ def full_build():
         compiled=("zeta@1.0.0", "grit-sys@1.0.4", "zeta@2.0.0"),
         culprit="grit-sys",
         culprit_version="1.0.4",
+        roots=(Root("grit-sys", "1.0.4"), Root("cairn")),
+        root_fingerprints=("v2-00000000000000aa", "v2-00000000000000bb"),
+        fingerprint_v1="v1-00000000000000cc",
+        errors=("error[E0277]: `Moss` is not `Send`", "error(dead_code): `cairn` is never used"),
+        cap_lints="warn",
+        ignore_blacklist=False,
+        held=True,
+        locked=True,
         error_codes=("E0277", "E0308"),
         title='No space left on "device" 🦀',
         evidence=(Evidence(11, "error: <b>failed</b>\tto write"), Evidence(2, "")),
@@ -69,3 +81,26 @@ def bare_build():
     """Nothing is known but the source."""
     unknown = dict.fromkeys(("experiment", "side", "toolchain", "mode"))
     return make_classified(None, log=b"", source="-", **unknown)
+
+
+def check_new_fields_beside_old_builds(store):
+    """On a store that version 1 wrote: its builds have the defaults, and a new one has it all."""
+    old = store.count(EVERYTHING)
+    assert store.count(parse("held:false locked:* -roots:* -errors:* -fingerprint_v1:*")) == old
+    assert store.count_by(EVERYTHING, ["held", "roots", "errors"]) == [((False, None, None), old)]
+
+    failed = store.search(Exists("fingerprint"), 1)[0]
+    added = full_build()
+    added = replace(added, build=replace(added.build, id="a" * 20, experiment=failed.experiment))
+    stored(store, [added, make_classified("newcomer", experiment=failed.experiment)])
+    assert list(store.scan(parse("roots:grit-sys@1.0.4 errors:dead_code held:true"))) == [added]
+    assert store.count(where(fingerprint=added.build.fingerprint_v1)) == 1
+    assert store.get(failed.id) == failed
+    assert store.count_by(EVERYTHING, ["held"]) == [((False,), old + 1), ((True,), 1)]
+    assert store.count_by(EVERYTHING, ["roots"]) == [
+        ((None,), old + 1), (("cairn",), 1), (("grit-sys",), 1),
+    ]  # fmt: skip
+    rows = store.rows(EVERYTHING, ["roots", "locked"])
+    assert sorted(rows, key=lambda row: row[1]) == [((), False)] * (old + 1) + [
+        (added.build.roots, True)
+    ]

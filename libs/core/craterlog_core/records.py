@@ -1,6 +1,7 @@
 """The values that pass between stages. `schemas/` documents each field and is kept in step."""
 
 from datetime import UTC, datetime
+from typing import Annotated
 
 from msgspec import Struct
 
@@ -9,6 +10,8 @@ from craterlog_core.vocabulary import Blame, Outcome, Phase, Side
 CHUNK_BYTES = 64 * 1024
 # Crater cuts its logs at 5 MiB and adds a trailer. A longer log keeps its head and its tail.
 MAX_LOG_BYTES = 7 * 1024 * 1024
+
+Text = Annotated[str, "searched by its words, where any other string is matched whole"]
 
 
 class Origin(Struct, frozen=True, kw_only=True, gc=False):
@@ -22,6 +25,8 @@ class Origin(Struct, frozen=True, kw_only=True, gc=False):
     toolchain: str | None = None
     side: Side | None = None
     mode: str | None = None
+    cap_lints: str | None = None
+    ignore_blacklist: bool | None = None
     host: str | None = None
     live: bool = False
     finished_at: datetime | None = None
@@ -29,6 +34,7 @@ class Origin(Struct, frozen=True, kw_only=True, gc=False):
     crater_result: str | None = None
     comparison: str | None = None
     log_url: str | None = None
+    held: bool = False
 
 
 class RawLog(Struct, frozen=True, gc=False):
@@ -62,6 +68,8 @@ class BuildFacts(Struct, frozen=True, kw_only=True, gc=False):
     toolchain: str | None = None
     side: Side | None = None
     mode: str | None = None
+    cap_lints: str | None = None
+    ignore_blacklist: bool | None = None
     host: str | None = None
     worker: str | None = None
     live: bool = False
@@ -71,6 +79,7 @@ class BuildFacts(Struct, frozen=True, kw_only=True, gc=False):
     crater_result: str | None = None
     comparison: str | None = None
     log_url: str | None = None
+    held: bool = False
     complete: bool = True
     truncated: bool = False
     attempts: int = 1
@@ -78,6 +87,7 @@ class BuildFacts(Struct, frozen=True, kw_only=True, gc=False):
     commands: tuple[str, ...] = ()
     sandbox_image: str | None = None
     memory_limit_bytes: int | None = None
+    locked: bool = False
     downloaded: tuple[str, ...] = ()
     compiled: tuple[str, ...] = ()
 
@@ -85,6 +95,17 @@ class BuildFacts(Struct, frozen=True, kw_only=True, gc=False):
 class Evidence(Struct, frozen=True, gc=False):
     line: int
     text: str
+
+
+class Root(Struct, frozen=True, gc=False):
+    """A package that failed to build."""
+
+    name: str
+    version: str | None = None
+
+    @property
+    def release(self) -> str:
+        return f"{self.name}@{self.version}" if self.version else self.name
 
 
 class Build(BuildFacts, frozen=True, kw_only=True, gc=False):
@@ -97,13 +118,17 @@ class Build(BuildFacts, frozen=True, kw_only=True, gc=False):
     phase: Phase | None = None
     culprit: str | None = None
     culprit_version: str | None = None
+    roots: tuple[Root, ...] = ()
+    root_fingerprints: tuple[str, ...] = ()
     error_codes: tuple[str, ...] = ()
+    errors: tuple[Text, ...] = ()
     fingerprint: str | None = None
-    title: str | None = None
+    fingerprint_v1: str | None = None
+    title: Text | None = None
     evidence: tuple[Evidence, ...] = ()
     rule: str | None = None
     details: dict[str, str] = {}
-    advice: str | None = None
+    advice: Text | None = None
     rules_version: str | None = None
 
 

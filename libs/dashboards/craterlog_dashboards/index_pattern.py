@@ -10,6 +10,7 @@ from craterlog_store.opensearch import mapping
 HIDDEN = (
     mapping.LOG,
     mapping.EVIDENCE_LINES,
+    mapping.ROOT_LIST,
     mapping.DETAIL_PAIRS,
     mapping.CHECKSUM,
     "commands",

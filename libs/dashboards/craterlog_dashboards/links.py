@@ -6,9 +6,10 @@ from typing import assert_never
 from urllib.parse import quote
 
 from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
-from craterlog_store.fields import DEPENDENCY, DETAILS, Kind, kind_of
+from craterlog_store.fields import DETAILS
 from craterlog_store.opensearch.address import without_secrets
-from craterlog_store.opensearch.mapping import DETAIL_PAIRS, TEXT, Names
+from craterlog_store.opensearch.mapping import TEXT, Names
+from craterlog_store.opensearch.translate import terms
 
 COLUMNS = ("experiment", "crate", "toolchain", "host", "cause", "evidence")
 _ANY_BUILD = "id:*"
@@ -59,9 +60,10 @@ def to_dql(query: Query) -> str:
         case Phrase(text, field):
             return f"{field or TEXT}:{_quoted(text)}"
         case Equals(field, value):
-            return " or ".join(f"{name}:{_quoted(term)}" for name, term in _terms(field, value))
+            places = terms(field, _text(value))
+            return " or ".join(f"{name}:{_quoted(term)}" for name, term in places)
         case Prefix(field, start):
-            return " or ".join(f"{name}:{_bare(term)}*" for name, term in _terms(field, start))
+            return " or ".join(f"{name}:{_bare(term)}*" for name, term in terms(field, start))
         case Exists(field) if field.startswith(DETAILS):
             return to_dql(Prefix(field, ""))
         case Exists(field):
@@ -75,17 +77,8 @@ def to_dql(query: Query) -> str:
 
 
 def _grouped(query: Query) -> str:
-    compound = isinstance(query, And | Or | Not | Range) or query.field == DEPENDENCY
-    return f"({to_dql(query)})" if compound else to_dql(query)
-
-
-def _terms(field: str, value: object) -> list[tuple[str, str]]:
-    text = _text(value)
-    if field.startswith(DETAILS):
-        return [(DETAIL_PAIRS, f"{field.removeprefix(DETAILS)}={text}")]
-    if field == DEPENDENCY and "@" in text:
-        return [("downloaded", text), ("compiled", text)]
-    return [(f"{field}.keyword" if kind_of(field) is Kind.TEXT else field, text)]
+    dql = to_dql(query)
+    return f"({dql})" if isinstance(query, And | Or | Not | Range) or " or " in dql else dql
 
 
 def _text(value: object) -> str:

@@ -1,6 +1,13 @@
-"""The fields that a query can name, and how each one matches."""
+"""The fields that a query can name, and how each one matches. All follows from `Build`'s types."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from enum import Enum
+from typing import Any, Literal, get_args, get_origin
+
+import msgspec
+
+from craterlog_core.records import Build, BuildFacts, Evidence, Root, Text
 
 
 class Kind(Enum):
@@ -15,18 +22,32 @@ class Kind(Enum):
 DETAILS = "details."
 # The name, or NAME@VERSION, of anything downloaded or compiled.
 DEPENDENCY = "dependency"
-
-_NAMES = {
-    Kind.KEYWORD: "id source experiment crate_id crate version sha toolchain side mode host worker"
-    " crater_result comparison log_url sandbox_image outcome cause blame phase culprit"
-    " culprit_version fingerprint rule rules_version",
-    Kind.LIST: f"error_codes commands downloaded compiled {DEPENDENCY}",
-    Kind.TEXT: "title evidence advice",
-    Kind.FLAG: "live complete truncated spurious",
-    Kind.NUMBER: "duration_s attempts log_bytes memory_limit_bytes",
-    Kind.TIME: "finished_at received_at",
+_KINDS: dict[object, Kind] = {
+    str: Kind.KEYWORD,
+    tuple[str, ...]: Kind.LIST,
+    tuple[Root, ...]: Kind.LIST,
+    Text: Kind.TEXT,
+    tuple[Text, ...]: Kind.TEXT,
+    tuple[Evidence, ...]: Kind.TEXT,
+    bool: Kind.FLAG,
+    int: Kind.NUMBER,
+    float: Kind.NUMBER,
+    datetime: Kind.TIME,
 }
-FIELDS: dict[str, Kind] = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+
+DECLARED = {field.name: field for field in msgspec.structs.fields(Build)}
+TYPES: dict[str, Any] = {
+    name: get_args(field.type)[0] if type(None) in get_args(field.type) else field.type
+    for name, field in DECLARED.items()
+} | {DEPENDENCY: tuple[str, ...]}
+"""What each field holds when it is not null."""
+CHOICES = {name: get_args(held) for name, held in TYPES.items() if get_origin(held) is Literal}
+REPEATED = {name for name, held in TYPES.items() if get_origin(held) is tuple}
+FIELDS = {
+    name: Kind.KEYWORD if name in CHOICES else _KINDS[held]
+    for name, held in TYPES.items()
+    if name != "details"
+}
 
 
 def kind_of(field: str) -> Kind | None:
@@ -35,3 +56,25 @@ def kind_of(field: str) -> Kind | None:
     if key != field:
         return Kind.KEYWORD if key.isascii() and key.isidentifier() else None
     return FIELDS.get(field)
+
+
+def fields_holding(field: str, value: object) -> tuple[str, ...]:
+    """Where to look for a value that a query asks of a field."""
+    if field == DEPENDENCY and "@" in str(value):
+        return "downloaded", "compiled"
+    if field == "fingerprint" and str(value).startswith("v1-"):
+        return field, "fingerprint_v1"
+    return (field,)
+
+
+def dependency_names(build: BuildFacts) -> tuple[str, ...]:
+    return tuple(sorted({item.partition("@")[0] for item in build.downloaded + build.compiled}))
+
+
+def struct_of(names: Iterable[str], **options: Any) -> Any:
+    """A struct of some of a build's fields. Their defaults fill what an older release left out."""
+    typed = [
+        (f.name, f.type, f.default_factory() if callable(f.default_factory) else f.default)
+        for f in map(DECLARED.__getitem__, names)
+    ]
+    return msgspec.defstruct("SomeFields", typed, kw_only=True, gc=False, **options)

@@ -118,7 +118,8 @@ class Store(ABC):
         """Exact counts for each combination of values, the largest first, then by value.
 
         A build that lacks a field counts under None, which sorts first. One with a list counts
-        under each item; for `dependency`, under each name. Any field but `evidence` will do.
+        under each item; for `dependency` and `roots`, under each name. Any field but `evidence`
+        will do.
         """
 
     @abstractmethod

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from craterlog_core.errors import QueryError
-from craterlog_core.vocabulary import CAUSES, PHASES, Blame, Outcome, Side
+from craterlog_core.vocabulary import CAUSES
 from craterlog_logtext.display import shorten
 from craterlog_logtext.searchable import words
 from craterlog_store.conditions import (
@@ -23,7 +23,7 @@ from craterlog_store.conditions import (
     all_of,
     any_of,
 )
-from craterlog_store.fields import FIELDS, Kind, kind_of
+from craterlog_store.fields import CHOICES, FIELDS, Kind, kind_of
 
 MAX_QUERY_CHARS = 4096
 MAX_NESTING = 8
@@ -39,13 +39,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_CHOICES = {
-    "outcome": get_args(Outcome),
-    "blame": get_args(Blame),
-    "side": get_args(Side),
-    "phase": PHASES,
-    "cause": tuple(CAUSES),
-}
+_CHOICES = CHOICES | {"cause": tuple(CAUSES)}
 _BOUND = re.compile(r"([<>]=?)?(.*)", re.DOTALL)
 _MILLISECOND = timedelta(milliseconds=1)
 

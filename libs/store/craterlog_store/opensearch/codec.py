@@ -13,7 +13,7 @@ from craterlog_core.errors import StoreError
 from craterlog_core.records import Build, ClassifiedBuild, precedence
 from craterlog_logtext.identity import build_id
 from craterlog_logtext.searchable import distinct_lines
-from craterlog_store.fields import DEPENDENCY, DETAILS, kind_of
+from craterlog_store.fields import DEPENDENCY, DETAILS, dependency_names, kind_of
 from craterlog_store.opensearch import mapping
 from craterlog_store.opensearch.client import to_json
 
@@ -39,6 +39,9 @@ def pack(classified: ClassifiedBuild) -> Packed:
     document = fields | {
         "evidence": "\n".join(line.text for line in build.evidence) if build.evidence else None,
         mapping.EVIDENCE_LINES: build.evidence,
+        "roots": [root.name for root in build.roots],
+        mapping.ROOT_RELEASES: [root.release for root in build.roots],
+        mapping.ROOT_LIST: build.roots,
         # OpenSearch reads a dot in a key as nesting, and refuses an empty one.
         "details": {key: value for key, value in build.details.items() if kind_of(DETAILS + key)},
         mapping.DETAIL_PAIRS: [detail_pair(key, value) for key, value in build.details.items()],
@@ -56,6 +59,7 @@ def pack(classified: ClassifiedBuild) -> Packed:
 def unpack_build(source: dict[str, Any]) -> Build:
     fields = source | {
         "evidence": source.get(mapping.EVIDENCE_LINES, ()),
+        "roots": source.get(mapping.ROOT_LIST, ()),
         "details": _details_of(source.get(mapping.DETAIL_PAIRS, ())),
     }
     try:
@@ -77,10 +81,6 @@ def detail_pair(key: str, value: str) -> str:
 
 def _details_of(pairs: Iterable[str]) -> dict[str, str]:
     return {unquote(key): value for key, _, value in (pair.partition("=") for pair in pairs)}
-
-
-def dependency_names(build: Build) -> tuple[str, ...]:
-    return tuple(sorted({item.partition("@")[0] for item in build.downloaded + build.compiled}))
 
 
 def _experiment_in_id(build: Build) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from craterlog_core.errors import StoreError
 from craterlog_store.interface import Documents
 from craterlog_store.opensearch.client import Client
-from craterlog_store.opensearch.mapping import FORMAT, Names
+from craterlog_store.opensearch.mapping import BUILD_MAPPINGS, FORMAT, Names
 
 PLACEMENT = "placement"
 
@@ -19,14 +19,18 @@ class Indexes:
         self._names = names
         self._documents = documents
         self._max_indexes = max_indexes
+        self._up_to_date: set[str] = set()
 
     def check(self, *, create: bool) -> None:
         """Raises unless the prefix holds a store that this version can use."""
         indexes = self._client.call("GET", f"/{self._names.everything}/_mapping")
         for name, index in indexes.items():
-            self._check_format(f"index {name}", index["mappings"])
+            self._format_of(f"index {name}", index["mappings"])
         if create:
             self.install_template()
+            for name in indexes:
+                if name.startswith(self._names.builds):
+                    self._upgrade(name, indexes[name]["mappings"])
         # The indexes come first, so that a reader needs no right to see templates.
         elif not indexes and not self.has_template():
             raise StoreError(
@@ -35,17 +39,19 @@ class Indexes:
             )
 
     def has_template(self) -> bool:
-        found = self._client.call("GET", f"/_index_template/{self._names.builds}", expect=[404])
-        if found:
-            template = found["index_templates"][0]["index_template"].get("template", {})
-            self._check_format(f"template {self._names.builds}", template.get("mappings", {}))
-        return bool(found)
+        template = self._template()
+        return template is not None and self._template_format(template) > 0
 
     def install_template(self) -> None:
-        """One that is there stays, with whatever settings an operator gave it."""
-        if not self.has_template():
-            path = f"/_index_template/{self._names.builds}"
-            self._client.call("PUT", path, self._names.builds_template())
+        """One that is there keeps whatever an operator gave it, and gains the fields it lacks."""
+        template = self._template()
+        if template is None:
+            template = self._names.builds_template()
+        elif self._template_format(template) < FORMAT:
+            template["template"]["mappings"] = _upgraded(template["template"]["mappings"])
+        else:
+            return
+        self._client.call("PUT", f"/_index_template/{self._names.builds}", template)
 
     def existing(self) -> set[str]:
         return set(self._client.call("GET", f"/{self._names.pattern}/_alias"))
@@ -63,6 +69,11 @@ class Indexes:
                 self.install_template()
                 self._client.create_index(index)
                 existing.add(index)
+            if index not in self._up_to_date:
+                # A strict mapping of an older format would reject a build with a newer field.
+                found = self._client.call("GET", f"/{index}/_mapping", expect=[404])
+                if found:
+                    self._upgrade(index, found[index]["mappings"])
         return chosen
 
     def drop(self, index: str) -> None:
@@ -85,7 +96,21 @@ class Indexes:
                 return index
         return str(placed.value)
 
-    def _check_format(self, what: str, mappings: dict[str, Any]) -> None:
+    def _template(self) -> dict[str, Any] | None:
+        found = self._client.call("GET", f"/_index_template/{self._names.builds}", expect=[404])
+        return found["index_templates"][0]["index_template"] if found else None
+
+    def _template_format(self, template: dict[str, Any]) -> int:
+        mappings = template.get("template", {}).get("mappings", {})
+        return self._format_of(f"template {self._names.builds}", mappings)
+
+    def _upgrade(self, index: str, mappings: dict[str, Any]) -> None:
+        """A new format only adds fields, so the stored builds stay as they are."""
+        if self._format_of(f"index {index}", mappings) < FORMAT:
+            self._client.call("PUT", f"/{index}/_mapping", _upgraded(mappings), expect=[404])
+        self._up_to_date.add(index)
+
+    def _format_of(self, what: str, mappings: dict[str, Any]) -> int:
         found = mappings.get("_meta", {}).get("craterlog_format")
         if not isinstance(found, int):
             raise StoreError(
@@ -96,3 +121,9 @@ class Indexes:
                 f"{self._client.name}: the {what} has format {found}, and this craterlog reads"
                 f" up to {FORMAT}; upgrade craterlog"
             )
+        return found
+
+
+def _upgraded(mappings: dict[str, Any]) -> dict[str, Any]:
+    properties = BUILD_MAPPINGS["properties"] | mappings.get("properties", {})
+    return mappings | {"_meta": BUILD_MAPPINGS["_meta"], "properties": properties}

@@ -1,32 +1,35 @@
-"""The stored format: names, settings and mappings. Changing any of it needs a new `FORMAT`."""
+"""The stored format: names, settings and mappings. A release that changes it raises `FORMAT`."""
 
 import re
 from hashlib import blake2b
 from typing import Any
 
 from craterlog_core.errors import UsageError
-from craterlog_store.fields import FIELDS, Kind
+from craterlog_store.fields import FIELDS, TYPES, Kind
 
-FORMAT = 1
+FORMAT = 2
 
 # What a document holds besides the fields of a build.
 TIMESTAMP = "@timestamp"  # `finished_at`, or else `received_at`: Discover hides builds with no time
 TEXT = "text"  # the log's distinct lines; indexed but not kept
 LOG = "log"  # the exact bytes, in zstd
 EVIDENCE_LINES = "evidence_lines"  # `evidence` itself is plain text, to read well as a column
+ROOT_LIST = "root_list"  # `roots` itself holds only the names, to be searched and charted
+ROOT_RELEASES = "root_releases"  # NAME@VERSION
 DETAIL_PAIRS = "detail_pairs"  # KEY=VALUE, so that any key can be searched with no field of its own
 ROW = "row"  # the values of ROW_FIELDS in MessagePack, to read whole runs quickly
 CHECKSUM = "checksum"  # summed, it tells whether anything changed
 
 # Few enough for the sum over 30 million builds to be exact in a double.
 CHECKSUMS = 2**28
-# Those that a report reads come first, since a reader stops at the last one that it needs.
+# Stored rows are in this order, so a new field goes at the end.
 ROW_FIELDS = (
     "crate_id", "id", "host", "experiment", "side", "toolchain", "outcome", "cause", "blame",
     "spurious", "phase", "culprit", "error_codes", "fingerprint", "title", "crater_result",
     "comparison", "details", "crate", "version", "sha", "mode", "worker", "live", "finished_at",
     "duration_s", "received_at", "complete", "truncated", "attempts", "log_bytes",
-    "memory_limit_bytes", "culprit_version", "rule", "rules_version",
+    "memory_limit_bytes", "culprit_version", "rule", "rules_version", "fingerprint_v1", "roots",
+    "root_fingerprints", "locked", "held", "cap_lints", "ignore_blacklist",
 )  # fmt: skip
 
 # The details that are fields of their own as well, which a chart needs.
@@ -52,14 +55,16 @@ BUILD_MAPPINGS: dict[str, Any] = {
     # With no text to fetch, highlighting can neither fail on a long log nor send it whole.
     "_source": {"excludes": [TEXT, ROW]},
     "properties": {name: _TYPES[kind] for name, kind in FIELDS.items()}
+    | {name: {"type": "double"} for name, held in TYPES.items() if held is float}
     | {
-        "duration_s": {"type": "double"},
         "evidence": _WORDS,
         "details": {"dynamic": "false", "properties": dict.fromkeys(CHARTED_DETAILS, _KEYWORD)},
         TIMESTAMP: {"type": "date"},
         TEXT: _WORDS,
         LOG: {"type": "binary"},
         EVIDENCE_LINES: {"type": "object", "enabled": False},
+        ROOT_LIST: {"type": "object", "enabled": False},
+        ROOT_RELEASES: _KEYWORD,
         DETAIL_PAIRS: _KEYWORD,
         ROW: {"type": "binary", "doc_values": True},
         CHECKSUM: {"type": "integer"},

@@ -16,8 +16,14 @@ from typing import Any
 import msgspec
 
 from craterlog_core.errors import QueryError
-from craterlog_core.records import Build
-from craterlog_store.fields import DEPENDENCY, DETAILS, kind_of
+from craterlog_store.fields import (
+    DECLARED,
+    DEPENDENCY,
+    DETAILS,
+    dependency_names,
+    kind_of,
+    struct_of,
+)
 from craterlog_store.opensearch import codec, mapping
 from craterlog_store.opensearch.reading import Reader
 from craterlog_store.opensearch.translate import Dsl
@@ -31,10 +37,10 @@ _SAMPLES_PER_STRETCH = 40
 _STRETCHES_AHEAD = 3
 _SOURCES_PER_PAGE = 500
 _NO_CRATE = {"bool": {"must_not": {"exists": {"field": "crate_id"}}}}
-_TYPES = {field.name: field.type for field in msgspec.structs.fields(Build)}
-_REQUIRED = [field.name for field in msgspec.structs.fields(Build) if field.required]
+_REQUIRED = [name for name, field in DECLARED.items() if field.required]
 _IN_SOURCE_AS = {
     "evidence": [mapping.EVIDENCE_LINES],
+    "roots": [mapping.ROOT_LIST],
     "details": [mapping.DETAIL_PAIRS],
     DEPENDENCY: ["downloaded", "compiled"],
 }
@@ -85,8 +91,7 @@ def _boundaries(fetch: Fetch) -> list[str]:
 
 def _from_rows(reader: Reader, names: set[str]) -> Fetch:
     last = max(map(mapping.ROW_FIELDS.index, names))
-    typed = [(name, _TYPES[name]) for name in mapping.ROW_FIELDS[: last + 1]]
-    start_of_row = msgspec.defstruct("StartOfRow", typed, array_like=True, gc=False)
+    start_of_row = struct_of(mapping.ROW_FIELDS[: last + 1], array_like=True)
     decode = msgspec.msgpack.Decoder(start_of_row).decode
     body = {"stored_fields": "_none_", "docvalue_fields": [mapping.ROW]}
 
@@ -113,4 +118,4 @@ def _column(builds: list[Any], field: str) -> Iterable[Any]:
     if field.startswith(DETAILS):
         key = field.removeprefix(DETAILS)
         return [build.details.get(key) for build in builds]
-    return map(codec.dependency_names if field == DEPENDENCY else attrgetter(field), builds)
+    return map(dependency_names if field == DEPENDENCY else attrgetter(field), builds)

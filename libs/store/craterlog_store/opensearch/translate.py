@@ -4,9 +4,9 @@ from typing import Any, assert_never
 
 from craterlog_core.errors import QueryError
 from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
-from craterlog_store.fields import DEPENDENCY, DETAILS, Kind, kind_of
+from craterlog_store.fields import DECLARED, DETAILS, Kind, fields_holding, kind_of
 from craterlog_store.opensearch.codec import detail_pair
-from craterlog_store.opensearch.mapping import DETAIL_PAIRS, TEXT
+from craterlog_store.opensearch.mapping import DETAIL_PAIRS, ROOT_RELEASES, TEXT
 
 Dsl = dict[str, Any]
 
@@ -24,6 +24,11 @@ def to_dsl(query: Query) -> Dsl:
             return {"bool": {"must_not": to_dsl(part)}}
         case Phrase(text, field):
             return {"match_phrase": {field or TEXT: text}}
+        # A build that was stored before a flag existed lacks it, and has its default.
+        case Equals(field, bool(value)) if value is DECLARED[field].default:
+            return to_dsl(Not(Equals(field, not value)))
+        case Exists(field) if DECLARED.get(field) and DECLARED[field].type is bool:
+            return {"match_all": {}}
         case Equals(field, value):
             return _compare("term", field, value)
         case Prefix(field, start):
@@ -46,12 +51,18 @@ def column(field: str) -> str:
     return f"{field}.keyword" if kind is Kind.TEXT else field
 
 
-def _compare(how: str, field: str, value: Any) -> Dsl:
+def terms(field: str, value: Any) -> list[tuple[str, Any]]:
+    """Each place in a document that may hold a field's value, and the value as it stands there."""
     if field.startswith(DETAILS):
-        return {how: {DETAIL_PAIRS: detail_pair(field.removeprefix(DETAILS), value)}}
-    if field == DEPENDENCY and "@" in value:
-        return _any([{how: {"downloaded": value}}, {how: {"compiled": value}}])
-    return {how: {column(field): _value(value)}}
+        return [(DETAIL_PAIRS, detail_pair(field.removeprefix(DETAILS), value))]
+    if field == "roots" and "@" in value:
+        return [(ROOT_RELEASES, value)]
+    return [(column(name), value) for name in fields_holding(field, value)]
+
+
+def _compare(how: str, field: str, value: Any) -> Dsl:
+    clauses = [{how: {name: _value(term)}} for name, term in terms(field, value)]
+    return clauses[0] if len(clauses) == 1 else _any(clauses)
 
 
 def _any(clauses: list[Dsl]) -> Dsl:

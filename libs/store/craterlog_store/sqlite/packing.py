@@ -12,38 +12,26 @@ import msgspec
 import zstandard
 
 from craterlog_core.errors import StoreError
-from craterlog_core.records import (
-    Build,
-    ClassifiedBuild,
-    Evidence,
-    from_millis,
-    precedence,
-    to_millis,
-)
+from craterlog_core.records import Build, ClassifiedBuild, from_millis, precedence, to_millis
+from craterlog_store.fields import DECLARED, REPEATED, TYPES, dependency_names, struct_of
 from craterlog_store.sqlite.tokens import index_text
 
 PROFILE_COLUMNS = (
     "experiment", "toolchain", "side", "mode", "host", "live", "complete", "truncated",
     "comparison", "commands", "memory_limit_bytes", "outcome", "cause", "blame", "spurious",
-    "phase", "error_codes", "rule", "rules_version",
+    "phase", "error_codes", "rule", "rules_version", "held", "locked", "cap_lints",
+    "ignore_blacklist",
 )  # fmt: skip
-_PLAIN_COLUMNS = (
+BUILD_COLUMNS = (
     "id", "crate_id", "crate", "version", "duration_s", "fingerprint", "culprit",
     "culprit_version", "crater_result", "worker", "attempts", "log_bytes", "sha", "title",
-    "source", "log_url",
+    "source", "log_url", "received_at", "finished_at", "details", "fingerprint_v1", "roots",
+    "root_fingerprints",
 )  # fmt: skip
-BUILD_COLUMNS = (*_PLAIN_COLUMNS, "received_at", "finished_at", "details")
 COLUMNS = (*PROFILE_COLUMNS, *BUILD_COLUMNS)
-
-
-class Extras(msgspec.Struct, omit_defaults=True):
-    """The bulky fields, which are compressed and kept beside the log."""
-
-    evidence: tuple[Evidence, ...] = ()
-    advice: str | None = None
-    sandbox_image: str | None = None
-    downloaded: tuple[str, ...] = ()
-    compiled: tuple[str, ...] = ()
+# A field that has no column is kept beside the log, in compressed JSON.
+_EXTRAS = [name for name in DECLARED if name not in COLUMNS]
+_Extras = struct_of(_EXTRAS, omit_defaults=True)
 
 
 class Packed(NamedTuple):
@@ -58,46 +46,40 @@ class Packed(NamedTuple):
     text: bytes
 
 
-_profile_values = attrgetter(*PROFILE_COLUMNS)
-_plain_values = attrgetter(*_PLAIN_COLUMNS)
-_decode_extras = msgspec.json.Decoder(Extras).decode
-_decode_list = msgspec.json.Decoder(tuple[str, ...]).decode
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
-def _decode_time(millis: int | None) -> datetime | None:
-    return None if millis is None else from_millis(millis)
-
-
+_TIMES = [name for name, held in TYPES.items() if held is datetime]
+_IN_JSON = [*REPEATED, "details"]
 DECODERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("live", "complete", "truncated", "spurious"), bool),
-    **dict.fromkeys(("received_at", "finished_at"), _decode_time),
-    **dict.fromkeys(
-        ("commands", "error_codes", "downloaded", "compiled", "dependency"), _decode_list
-    ),
-    "details": msgspec.json.decode,
-    "evidence": msgspec.json.Decoder(tuple[Evidence, ...]).decode,
+    **{name: {0: False, 1: True}.get for name, held in TYPES.items() if held is bool},
+    **dict.fromkeys(_TIMES, lambda millis: None if millis is None else from_millis(millis)),
+    **{name: msgspec.json.Decoder(TYPES[name]).decode for name in _IN_JSON},
 }
+_ENCODERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_TIMES, lambda moment: moment and to_millis(moment)),
+    **dict.fromkeys(_IN_JSON, to_json),
+}
+_COLUMN_ENCODERS = [_ENCODERS.get(name) for name in BUILD_COLUMNS]
+_profile_values = attrgetter(*PROFILE_COLUMNS)
+_build_values = attrgetter(*BUILD_COLUMNS)
+_decode_extras = msgspec.json.Decoder(_Extras).decode
 
 
 def pack(classified: ClassifiedBuild) -> Packed:
     build = classified.build
-    extras = Extras(
-        build.evidence, build.advice, build.sandbox_image, build.downloaded, build.compiled
-    )
+    extras = _Extras(**{name: getattr(build, name) for name in _EXTRAS})
+    values = zip(_COLUMN_ENCODERS, _build_values(build), strict=True)
     compress = _codec().compressor.compress
     return Packed(
         build.id,
         precedence(build),
         msgspec.json.encode(_profile_values(build)),
-        (
-            *_plain_values(build),
-            to_millis(build.received_at),
-            build.finished_at and to_millis(build.finished_at),
-            to_json(build.details),
-        ),
+        tuple([encode(value) if encode else value for encode, value in values]),
         compress(msgspec.json.encode(extras)),
         compress(classified.log),
-        index_text(classified.log, dependency_names(extras)),
+        index_text(classified.log, dependency_names(build)),
     )
 
 
@@ -114,22 +96,13 @@ def decoded(field: str, stored: Iterable[Any]) -> Iterable[Any]:
     return map(DECODERS[field], stored) if field in DECODERS else stored
 
 
-def unpack_extras(extras: bytes) -> Extras:
+def unpack_extras(extras: bytes) -> Any:
     return _decode_extras(decompress(extras))
 
 
 def profile_row(profile: bytes) -> Iterable[Any]:
     values = msgspec.json.decode(profile)
     return (to_json(value) if isinstance(value, list) else value for value in values)
-
-
-def dependency_names(extras: Extras) -> list[str]:
-    releases = extras.downloaded + extras.compiled
-    return list(dict.fromkeys([release.partition("@")[0] for release in releases]))
-
-
-def to_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
 
 
 def decompress(frame: bytes) -> bytes:

@@ -44,8 +44,20 @@ _VERSION_1 = (
     "INSERT INTO revision VALUES (hex(randomblob(8)))",
 )
 
+_VERSION_2 = (
+    "ALTER TABLE profiles ADD COLUMN held INTEGER DEFAULT 0",
+    "ALTER TABLE profiles ADD COLUMN locked INTEGER DEFAULT 0",
+    "ALTER TABLE profiles ADD COLUMN cap_lints TEXT",
+    "ALTER TABLE profiles ADD COLUMN ignore_blacklist INTEGER",
+    "ALTER TABLE builds ADD COLUMN fingerprint_v1 TEXT",
+    "ALTER TABLE builds ADD COLUMN roots TEXT DEFAULT '[]'",
+    "ALTER TABLE builds ADD COLUMN root_fingerprints TEXT DEFAULT '[]'",
+    """CREATE INDEX builds_by_fingerprint_v1 ON builds (fingerprint_v1, profile)
+        WHERE fingerprint_v1 IS NOT NULL""",
+)
+
 # A released step never changes. The file's `user_version` is the number of steps it has had.
-MIGRATIONS: Sequence[Sequence[str]] = (_VERSION_1,)
+MIGRATIONS: Sequence[Sequence[str]] = (_VERSION_1, _VERSION_2)
 
 
 def migrate(connection: sqlite3.Connection, name: str) -> None:

@@ -10,17 +10,24 @@ from craterlog_core.errors import QueryError
 from craterlog_core.records import to_millis
 from craterlog_logtext.searchable import words
 from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
-from craterlog_store.fields import DEPENDENCY, DETAILS, Kind, kind_of
+from craterlog_store.fields import (
+    DEPENDENCY,
+    DETAILS,
+    REPEATED,
+    dependency_names,
+    fields_holding,
+    kind_of,
+)
 from craterlog_store.sqlite.packing import (
     COLUMNS,
     PROFILE_COLUMNS,
-    dependency_names,
     to_json,
     unpack_extras,
 )
 from craterlog_store.sqlite.tokens import dependency_match, phrase_match
 
-_INDEXED = ("id", "crate", "fingerprint", "culprit", "received_at")
+_ROOT_RELEASE = "json_extract(value, '$.name') || '@' || json_extract(value, '$.version')"
+_INDEXED = ("id", "crate", "fingerprint", "fingerprint_v1", "culprit", "received_at")
 
 
 class Selection(NamedTuple):
@@ -86,6 +93,12 @@ def column(field: str) -> str:
     return f"extra((SELECT extras FROM bodies WHERE n = b.n), '{field}')"
 
 
+def item(field: str, value: str = "value") -> str:
+    """The SQL for what one item of a list is matched and counted by."""
+    key = {"evidence": "text", "roots": "name"}.get(field)
+    return f"json_extract({value}, '$.{key}')" if key else value
+
+
 def condition(query: Query, parameters: list[Any]) -> str:
     """Appends the values that the SQL refers to."""
     match query:
@@ -97,12 +110,9 @@ def condition(query: Query, parameters: list[Any]) -> str:
             test = condition if is_shared(query) else _on_builds
             return f"NOT coalesce({test(part, parameters)}, 0)"
         case Exists(field):
-            empty = kind_of(field) is Kind.LIST or field == "evidence"
-            return column(field) + (" != '[]'" if empty else " IS NOT NULL")
-        case Phrase(text, "evidence"):
-            parameters.append(_spaced_words(text))
-            in_line = "has_words(json_extract(value, '$.text'), ?)"
-            return f"EXISTS (SELECT 1 FROM json_each({column('evidence')}) WHERE {in_line})"
+            return column(field) + (" != '[]'" if field in REPEATED else " IS NOT NULL")
+        case Phrase(text, str(field)) if field in REPEATED:
+            return _any_value(field, "has_words({}, ?)", [_spaced_words(text)], parameters)
         case Phrase(text, field):
             # LIKE spares most rows the call into Python, but ignores only the case of ASCII.
             parameters += [f"%{'%'.join(filter(str.isascii, words(text)))}%", _spaced_words(text)]
@@ -114,11 +124,10 @@ def condition(query: Query, parameters: list[Any]) -> str:
             tests = [f"{column(field)} {sign} ?" for sign in given]
             return f"({' AND '.join(tests) or condition(Exists(field), parameters)})"
         case Equals(field, value):
-            parameters.append(_stored(value))
-            return _any_value(field, "{} = ?", versioned="@" in str(value))
+            return _any_value(field, "{} = ?", [_stored(value)], parameters)
         case Prefix(field, start):
-            parameters += [start, start + "\U0010ffff"]
-            return _any_value(field, "{} BETWEEN ? AND ?", versioned="@" in start)
+            bounds_of_text = [start, start + "\U0010ffff"]
+            return _any_value(field, "{} BETWEEN ? AND ?", bounds_of_text, parameters)
 
 
 def add_functions(connection: sqlite3.Connection) -> None:
@@ -161,12 +170,18 @@ def _implied(query: Query) -> Iterator[Query]:
             yield Equals(DEPENDENCY, name.partition("@")[0])
 
 
-def _any_value(field: str, test: str, versioned: bool) -> str:
-    if kind_of(field) is not Kind.LIST:
-        return test.format(column(field))
-    names = ("downloaded", "compiled") if field == DEPENDENCY and versioned else (field,)
-    items = " UNION ALL ".join(f"SELECT value FROM json_each({column(name)})" for name in names)
-    return f"EXISTS (SELECT 1 FROM ({items}) WHERE {test.format('value')})"
+def _any_value(field: str, test: str, values: list[Any], parameters: list[Any]) -> str:
+    """Whether the field's value, or any of its items, passes a test against `values`."""
+    tests = []
+    for name in fields_holding(field, values[0]):
+        parameters += values
+        if name in REPEATED:
+            value = _ROOT_RELEASE if name == "roots" and "@" in values[0] else item(name)
+            items = f"json_each({column(name)})"
+            tests.append(f"EXISTS (SELECT 1 FROM {items} WHERE {test.format(value)})")
+        else:
+            tests.append(test.format(column(name)))
+    return f"({' OR '.join(tests)})"
 
 
 def _fields(query: Query) -> Iterator[str | None]:
@@ -187,10 +202,10 @@ def _stored(value: object) -> object:
     return to_millis(value) if isinstance(value, datetime) else value
 
 
-def _extra(packed: bytes, field: str) -> str | None:
+def _extra(packed: bytes, field: str) -> Any:
     extras = unpack_extras(packed)
     value = dependency_names(extras) if field == DEPENDENCY else getattr(extras, field)
-    return value if isinstance(value, str | None) else to_json(value)
+    return to_json(value) if field in REPEATED else _stored(value)
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from typing import Any
 from craterlog_core.errors import QueryError, StoreError
 from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_store.conditions import Equals, Query
-from craterlog_store.fields import Kind, kind_of
+from craterlog_store.fields import REPEATED, kind_of
 from craterlog_store.interface import Bucket, Rejection, Store
 from craterlog_store.sqlite import packing, sql, writing
 from craterlog_store.sqlite.database import Database
@@ -115,10 +115,10 @@ class SqliteStore(Store):
 
         keys, decoders = [], []
         for position, field in enumerate(fields):
-            is_list = kind_of(field) is Kind.LIST
+            is_list = field in REPEATED
             if is_list:
                 tables += f" LEFT JOIN json_each({sql.column(field)}) list{position}"
-            keys.append(f"list{position}.value" if is_list else sql.column(field))
+            keys.append(sql.item(field, f"list{position}.value") if is_list else sql.column(field))
             decoders.append(None if is_list else packing.DECODERS.get(field))
         rows = self._all(
             f"SELECT {', '.join([f'{total} AS total', *keys])} FROM {tables} WHERE {where}"

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
 
+from craterlog_store.fields import dependency_names
 from craterlog_store.sqlite.packing import (
     BUILD_COLUMNS,
     PROFILE_COLUMNS,
     Packed,
     decompress,
-    dependency_names,
     profile_row,
     to_json,
     unpack_extras,

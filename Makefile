@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-shared-servers test-rest lint docs bench bench-one-machine bench-servers servers servers-stop
+.PHONY: demo quick test test-shared-servers test-rest lint docs bench bench-one-machine bench-servers servers servers-stop
 
 demo: .venv/installed  ## Triage a small example experiment
 	$(BIN)/craterlog triage examples/demo-1 --store demo.db
+
+quick: lint  ## Lint, and the tests that start no server, browser or other program
+	$(BIN)/pytest --quiet --quick --numprocesses auto --dist worksteal -rfE
 
 test: lint  ## Lint, check types and layers, and run the tests
 	$(MAKE) --jobs 2 --keep-going test-shared-servers test-rest

@@ -1,0 +1,32 @@
+"""`pytest --quick` runs the tests that stay in their own process.
+
+Nearly all of the suite's time goes to other programs: servers, a browser, pip, cargo, and the
+command itself. A test is skipped as it starts one, so there is no list of slow tests to keep.
+"""
+
+import subprocess
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip tests that start another program")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with pytest.MonkeyPatch.context() as patch:
+        if item.config.getoption("quick"):
+            patch.setattr(subprocess.Popen, "__init__", _skip)
+        return (yield)
+
+
+def pytest_runtest_setup(item):
+    # Playwright starts its driver from an event loop, which would swallow the skip.
+    in_browser = hasattr(item.module, "sync_playwright")
+    if item.config.getoption("quick") and (in_browser or item.get_closest_marker("servers")):
+        _skip()
+
+
+def _skip(*_, **__):
+    pytest.skip("not quick: it needs another program")

@@ -38,7 +38,11 @@ def dead_letters(
     letters = DeadLetters.waiting(Cluster(kafka, prefix), dealt_with_too=everything)
     if not len(letters):
         say("No dead letters.")
-    elif replay:
+        return
+    if replay or dismiss:
+        for loss in letters.losses:
+            say(f"Nothing can be replayed for {loss}")
+    if replay:
         say(f"Replayed {letters.replay():,} of {len(letters):,}. Any that fail again come back.")
     elif dismiss:
         letters.dismiss()
@@ -48,6 +52,7 @@ def dead_letters(
             if as_json:
                 print_json(letter)
                 continue
-            place = f"{letter.topic}/{letter.partition}@{letter.offset}"
+            place = f"{letter.topic}/{letter.partition}"
+            place += "" if letter.lost else f"@{letter.offset}"
             when = f"{letter.set_aside_at:%Y-%m-%d %H:%M:%S}"
             print(printable(f"{when}  {letter.service:8}  {place}  {letter.reason}"))

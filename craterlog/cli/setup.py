@@ -51,9 +51,14 @@ def setup(
         ),
     ] = 7,
 ) -> None:
-    """Create the topics and index templates. Safe to repeat: existing topics are not changed."""
+    """Create the topics and index templates. Safe to repeat: existing topics are not changed.
+
+    Exits 1 if a topic that exists has a setting that would stop or lose builds.
+    """
+    faults = []
     if kafka:
         from craterlog_core.kafka.cluster import Cluster
+        from craterlog_core.kafka.progress import read_layout
         from craterlog_core.kafka.topics import create_topics
 
         cluster = Cluster(kafka, prefix)
@@ -65,6 +70,11 @@ def setup(
         )
         for topic in cluster.topics:
             say(f"Topic {topic}: {'created' if topic in created else 'already there'}")
+        faults = read_layout(cluster).faults
     open_store(store, prefix, create=True).close()
     # A URL may hold a password.
     say("Index templates: ready" if is_url(store) else f"Store {store}: ready")
+    for fault in faults:
+        say(f"{'Error' if fault.fatal else 'Warning'}: {fault}. {fault.advice}")
+    if any(fault.fatal for fault in faults):
+        raise typer.Exit(1)

@@ -19,6 +19,7 @@ while read -r user operation kind pattern name; do
 done <<EOF
 setup     Create    topic  prefixed
 setup     Describe  topic  prefixed
+setup     DescribeConfigs  topic  prefixed
 relay     Write     topic  literal   chunks
 lines     Write     topic  literal   lines
 ingest    Read      group  literal   ingest
@@ -35,9 +36,12 @@ classify  Write     topic  literal   dead-letters
 index     Read      group  literal   index
 index     Read      topic  literal   classified
 index     Write     topic  literal   dead-letters
+index     Read      topic  literal   dead-letters
 index     Describe  topic  prefixed
+index     DescribeConfigs  topic  prefixed
 index     Describe  group  prefixed
 operator  Describe  group  prefixed
+operator  DescribeConfigs  topic  prefixed
 operator  Read      group  literal   dead-letters
 operator  Read      topic  literal   dead-letters
 operator  Write     topic  prefixed

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from craterlog_alert.status import AlertStatus, judge_alerts
 from craterlog_core.kafka.messages import Message
 from craterlog_core.kafka.progress import Layout, Progress
+from craterlog_core.kafka.topic_settings import Fault
 from craterlog_core.records import now
 from craterlog_status.kafka import check_kafka, judge_service, judge_topics
 from craterlog_status.store import judge_opensearch
@@ -15,6 +16,7 @@ from tests.support.logs import NOON, make_classified
 from tests.support.pipeline import Pipeline
 
 NAMES = ["kafka", "topics", "ingest", "classify", "index", "dead-letters", "store", "alerts"]
+IDLE = {"replicas": 1, "lag_records": 0, "overdue_records": 0, "stalled": [], "losses": []}
 
 
 def states(rows):
@@ -36,14 +38,14 @@ def test_a_pipeline_from_nothing_to_running(kafka, opensearch, prefix, tmp_path)
         pipeline.send([Message(pipeline.cluster.topics.builds, b"key", b"no record")] * 3)
         waiting = classify_at(now())
         assert (waiting.state, waiting.summary) == ("failing", "not running, 3 records behind")
-        assert waiting.facts == {"replicas": 0, "lag_records": 3, "overdue_records": 0}
+        assert waiting.facts == IDLE | {"replicas": 0, "lag_records": 3}
         assert classify_at(now() + timedelta(minutes=6)).facts["overdue_records"] == 3
 
         wait_until(pipeline.start("ingest", "classify", "index", "alert").is_ready)
         pipeline.wait_until_processed("classify")
         rows = craterlog_json("status", env=pipeline.variables)
         assert states(rows).startswith("ok ok ok ok ok warning")
-        assert rows[3]["facts"] == {"replicas": 1, "lag_records": 0, "overdue_records": 0}
+        assert rows[3]["facts"] == IDLE
         assert rows[5]["summary"] == "3 records set aside"
         assert rows[7]["summary"] == "0 open incidents, 0 messages to deliver"
 
@@ -92,6 +94,8 @@ def test_a_long_queue_is_well_until_records_wait_too_long():
         ({}, "ok", "2 topics of up to 6 partitions"),
         ({"under_replicated": ["a/0"]}, "warning", "copies of a/0 lag"),
         ({"leaderless": list("abcde")}, "failing", "no leader for a, b, c and 2 more"),
+        ({"faults": [Fault("x is 1", "Raise x.", False, ("a", "b"))]}, "warning", "x is 1 on a, b"),
+        ({"faults": [Fault("x is 1", "Raise x.", True, ("a",))]}, "failing", "x is 1 on a"),
     ],
 )
 def test_topics(changes, state, summary):

@@ -25,7 +25,13 @@ def acls(prefix):
             name,
             ACLResourcePatternType[pattern.upper()],
         )
-        yield ACL(user, "*", ACLOperation[operation.upper()], ACLPermissionType.ALLOW, resource)
+        yield ACL(
+            user,
+            "*",
+            ACLOperation[operation.upper().replace("CONFIGS", "_CONFIGS")],
+            ACLPermissionType.ALLOW,
+            resource,
+        )
 
 
 def password_of(user):

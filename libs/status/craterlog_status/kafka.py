@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 SERVICES = ("ingest", "classify", "index")
 OVERDUE_MINUTES = 5
+# A record waits this long in no ordinary rebalance, and a busy service commits every second.
+SUSPECT_S = 30
+WATCH_S = 10
+_SHIP_AGAIN = "Builds may be missing. Ship those experiments again from crater's reports."
 
 
 def check_kafka(servers: str | None, prefix: str, now: datetime) -> Iterator[Check]:
@@ -26,7 +30,7 @@ def check_kafka(servers: str | None, prefix: str, now: datetime) -> Iterator[Che
         return
 
     from craterlog_core.kafka.cluster import Cluster
-    from craterlog_core.kafka.dead_letters import count_waiting
+    from craterlog_core.kafka.dead_letters import DeadLetters
     from craterlog_core.kafka.progress import read_layout, read_progress
 
     cluster = Cluster(servers, prefix)
@@ -41,32 +45,48 @@ def check_kafka(servers: str | None, prefix: str, now: datetime) -> Iterator[Che
         return
     summary = f"{count(layout.brokers, 'broker')} at {','.join(cluster.servers)}"
     yield Check("kafka", "ok", summary, facts={"brokers": layout.brokers})
-    yield (topics := judge_topics(layout))
-    if topics.failing:
+    yield judge_topics(layout)
+    if layout.missing or layout.leaderless:
         yield from skipped("needs the topics", *behind_topics)
         return
 
     def service(name: str) -> Check:
-        due = now - timedelta(minutes=OVERDUE_MINUTES)
-        return judge_service(name, read_progress(cluster, name, due))
+        progress = read_progress(
+            cluster,
+            name,
+            overdue_at=now - timedelta(minutes=OVERDUE_MINUTES),
+            suspect_at=now - timedelta(seconds=SUSPECT_S),
+            watch_s=WATCH_S,
+        )
+        return judge_service(name, progress)
 
-    advice = "Check the brokers, and that this user may describe our topics and groups."
+    def dead_letters() -> Check:
+        letters = DeadLetters.waiting(cluster)
+        return judge_dead_letters(len(letters), letters.losses)
+
+    advice = "Check the brokers, and that this user has the rights that kafka-acls.sh grants."
     for name in SERVICES:
         yield attempt(name, advice, partial(service, name))
-    yield attempt("dead-letters", advice, lambda: judge_dead_letters(count_waiting(cluster)))
+    yield attempt("dead-letters", advice, dead_letters)
 
 
 def judge_topics(layout: "Layout") -> Check:
-    found = partial(Check, "topics", facts=structs.asdict(layout))
+    faults = [str(fault) for fault in layout.faults]
+    found = partial(Check, "topics", facts=structs.asdict(layout) | {"faults": faults})
     if layout.missing:
         advice = "Check --prefix, then run `craterlog setup`. If they exist, check the ACLs."
         return found("failing", f"missing: {', '.join(layout.missing)}", advice)
     if layout.leaderless:
         advice = "Bring back the brokers that hold them."
         return found("failing", f"no leader for {_first(layout.leaderless)}", advice)
+    mend = " ".join(dict.fromkeys(fault.advice for fault in layout.faults))
+    if any(fault.fatal for fault in layout.faults):
+        return found("failing", "; ".join(faults), mend)
     if layout.under_replicated:
         advice = "A broker is down or behind. Bring it back before another fails."
         return found("warning", f"copies of {_first(layout.under_replicated)} lag", advice)
+    if faults:
+        return found("warning", "; ".join(faults), mend)
     topics, most = len(layout.partitions), max(layout.partitions.values())
     return found("ok", f"{count(topics, 'topic')} of up to {count(most, 'partition')}")
 
@@ -74,10 +94,18 @@ def judge_topics(layout: "Layout") -> Check:
 def judge_service(name: str, progress: "Progress") -> Check:
     found = partial(Check, name, facts=structs.asdict(progress))
     lag = f"{count(progress.lag_records, 'record')} behind"
+    running = count(progress.replicas, "replica") if progress.replicas else "not running"
+    summary = f"{running}, {lag}"
+    if progress.losses:
+        summary += f"; {_first(progress.losses)}"
     if not progress.replicas:
         advice = f"Start `craterlog run {name}`. If it is running, its log says what it waits for."
-        return found("failing", f"not running, {lag}", advice)
-    summary = f"{count(progress.replicas, 'replica')}, {lag}"
+        return found("failing", summary, advice)
+    if progress.losses:
+        return found("failing", summary, _SHIP_AGAIN)
+    if progress.stalled:
+        summary += f", and not moving in {_first(progress.stalled)}"
+        return found("failing", summary, "Its /readyz and its log say what it waits for.")
     if progress.overdue_records:
         summary += f", {progress.overdue_records:,} for over {OVERDUE_MINUTES} minutes"
         advice = "If its /readyz names no cause and the lag grows, add replicas."
@@ -85,8 +113,11 @@ def judge_service(name: str, progress: "Progress") -> Check:
     return found("ok", summary)
 
 
-def judge_dead_letters(waiting: int) -> Check:
-    found = partial(Check, "dead-letters", facts={"waiting": waiting})
+def judge_dead_letters(waiting: int, losses: list[str]) -> Check:
+    found = partial(Check, "dead-letters", facts={"waiting": waiting, "losses": losses})
+    if losses:
+        advice = f"{_SHIP_AGAIN} Then run `craterlog dead-letters --dismiss`."
+        return found("failing", _first(losses), advice)
     if not waiting:
         return found("ok", "none")
     advice = "See why with `craterlog dead-letters`, then --replay or --dismiss them."

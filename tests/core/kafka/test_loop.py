@@ -1,20 +1,26 @@
 """Each step of the loop is broken in turn, on a real broker, and the later steps must not happen."""
 
+import random
 import threading
 from contextlib import closing, contextmanager
+from datetime import timedelta
 
 import pytest
-from kafka import TopicPartition
+from kafka import OffsetAndMetadata, TopicPartition
 from prometheus_client import REGISTRY
 
 from craterlog_core.errors import UnavailableError
 from craterlog_core.health import Pulse
-from craterlog_core.kafka import loop
+from craterlog_core.kafka import loop, parts
 from craterlog_core.kafka.cluster import Cluster
-from craterlog_core.kafka.messages import MAX_BATCH_BYTES, Message
+from craterlog_core.kafka.dead_letters import DeadLetters, dead_letter
+from craterlog_core.kafka.messages import MAX_VALUE_BYTES, Message, Partition, Record
 from craterlog_core.kafka.producer import Producer
+from craterlog_core.kafka.settings import MIN_MESSAGE_BYTES, KafkaSettings
 from craterlog_core.kafka.stage import Stage
 from craterlog_core.kafka.topics import create_topics
+from craterlog_core.records import now
+from craterlog_status import kafka as status
 from tests.support.cli import wait_until
 from tests.support.pipeline import group_lag
 
@@ -95,7 +101,8 @@ def test_a_stalled_stage_gets_the_same_batch_again_and_no_more(cluster):
 
 
 def test_output_that_kafka_refuses_is_never_committed(cluster):
-    stage = Copy(cluster.topics, lambda _: [bytes(MAX_BATCH_BYTES)])
+    cluster.settings.max_message_bytes *= 2
+    stage = Copy(cluster.topics, lambda _: [bytes(MAX_VALUE_BYTES)])
     send(cluster, b"first")
     with running(cluster, stage):
         wait_until(lambda: len(stage.batches) >= 2)
@@ -130,3 +137,77 @@ def test_records_that_expired_unread_are_counted_and_the_rest_are_read(cluster):
         wait_until(lambda: stage.batches)
     assert stage.batches == [[b"kept"]]
     assert metric("craterlog_records_expired_total") - before == 2
+    assert DeadLetters.waiting(cluster).losses == [
+        f"{cluster.topics.builds}/0: 2 of its records expired before they were processed"
+    ]
+
+
+def test_a_service_that_is_behind_and_not_moving_is_failing(cluster, monkeypatch):
+    def fail(_):
+        raise UnavailableError("the store is down")
+
+    def classify_at(moment):
+        checks = status.check_kafka(",".join(cluster.servers), cluster.prefix, moment)
+        return next(check for check in checks if check.check == "classify")
+
+    monkeypatch.setattr(status, "WATCH_S", 1)
+    sent_at = now()
+    send(cluster, b"first")
+    with running(cluster, Copy(cluster.topics, fail)) as pulse:
+        wait_until(lambda: pulse.problem == "the store is down")
+        assert classify_at(sent_at).state == "ok"
+        stuck = classify_at(now() + timedelta(minutes=1))
+    assert stuck.state == "failing"
+    assert stuck.summary.endswith(f"1 record behind, and not moving in {cluster.topics.builds}/0")
+
+
+@pytest.fixture
+def capped(kafka, prefix):
+    made = Cluster(kafka, prefix, KafkaSettings(max_message_bytes=MIN_MESSAGE_BYTES))
+    create_topics(made, partitions=1)
+    return made
+
+
+def test_a_value_in_parts_comes_whole_to_a_reader_that_starts_among_them(capped):
+    large, builds = random.Random(1).randbytes(MAX_VALUE_BYTES), capped.topics.builds
+    send(capped, large, b"small")
+    with closing(Producer(capped, [builds], compress=False)) as crashing:
+        crashing.send_now(Message(builds, None, b"never finished", parts.PART))
+    with closing(capped.consumer(group_id=capped.group("classify"))) as consumer:
+        consumer.commit({TopicPartition(builds, 0): OffsetAndMetadata(4)})
+    stage = Copy(capped.topics)
+    with running(capped, stage):
+        wait_until(lambda: lags(capped) == (0, 10))
+    assert [value for batch in stage.batches for value in batch] == [large, b"small"]
+    assert len(DeadLetters.waiting(capped)) == 0
+
+
+def test_a_value_whose_parts_are_gone_or_made_up_is_a_loss_and_holds_nothing_up(capped):
+    builds = capped.topics.builds
+    send(capped, bytes(2 * MIN_MESSAGE_BYTES), b"whole")
+    with closing(Producer(capped, [builds], compress=False)) as producer:
+        for listed in (b"3", b"99", b"one", b""):
+            producer.send_now(Message(builds, None, b"x", (("craterlog-earlier-parts", listed),)))
+    with closing(capped.consumer(group_id=capped.group("classify"))) as consumer:
+        consumer.commit({TopicPartition(builds, 0): OffsetAndMetadata(1)})
+    with capped.admin() as admin:
+        admin.delete_records({TopicPartition(builds, 0): 1})
+    with running(capped, Copy(capped.topics)):
+        wait_until(lambda: lags(capped) == (0, 1))
+    assert DeadLetters.waiting(capped).losses == [
+        f"{builds}/0: a part of the record at offset {offset} is gone" for offset in (2, 4, 5, 6, 7)
+    ]
+
+
+def test_a_dead_letter_in_parts_is_one_letter_and_is_replayed_whole(capped):
+    large, topics = random.Random(1).randbytes(3 * MIN_MESSAGE_BYTES), capped.topics
+    record = Record(Partition(topics.builds, 0), 7, 0, bytes(100_000), large)
+    with closing(Producer(capped, topics, compress=False)) as producer:
+        producer.send(dead_letter(topics.dead_letters, "classify", record, "🦀" * 5000))
+        producer.flush()
+    letters = DeadLetters.waiting(capped)
+    assert (len(letters), [letter.value for letter in letters]) == (1, [large])
+    assert (letters.replay(), len(DeadLetters.waiting(capped))) == (1, 0)
+    stage = Copy(topics)
+    with running(capped, stage):
+        assert wait_until(lambda: stage.batches) == [[large]]

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.net.compat import KafkaNetClient
@@ -81,6 +82,11 @@ class Cluster:
             yield
         except _REFUSALS as error:
             raise RefusedError(f"{self} refuses us: {error}") from error
+        except errors.MessageSizeTooLargeError as error:
+            raise UnavailableError(
+                f"{self} refuses a record as too large: a topic's max.message.bytes must be at"
+                f" least CRATERLOG_KAFKA_MAX_MESSAGE_BYTES, {self.settings.max_message_bytes}"
+            ) from error
         except errors.KafkaTimeoutError as error:
             raise UnavailableError(f"{self} did not answer in time") from error
         except errors.KafkaError as error:
@@ -124,6 +130,21 @@ class Cluster:
         if hung_up:
             return "hung up: check whether it wants TLS or SASL"
         return f"cannot be reached: {reason}"
+
+
+def count_brokers(admin: KafkaAdminClient) -> int:
+    """From the client's metadata: its `describe_cluster` raises KeyError before Kafka 3.7."""
+    return len(admin._manager.cluster.brokers())
+
+
+def topic_id(consumer: KafkaConsumer, topic: str) -> str:
+    """The topic's id, as of the client's last look at the cluster."""
+    return id_text(consumer._cluster.topic_id(topic))
+
+
+def id_text(topic_id: UUID | str | None) -> str:
+    """Empty where the broker gives none."""
+    return str(topic_id or "").replace("-", "")
 
 
 class _ConnectionFailures(logging.Handler):

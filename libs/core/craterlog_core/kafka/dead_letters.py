@@ -1,29 +1,34 @@
 """Records that can never be processed: setting them aside, listing them, sending them again.
 
-A dead letter keeps the record's key and value. Its headers say where it came from, and why.
+A dead letter keeps the record's key and value. Its headers say where it came from, and why. Records
+that Kafka no longer has are noted here too, so that the loss shows until someone dismisses it.
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
 import structlog
-from kafka import OffsetAndMetadata
+from kafka import OffsetAndMetadata, TopicPartition
 from msgspec import Struct
 
-from craterlog_core.errors import CraterlogError, RecordError, UnavailableError
+from craterlog_core.errors import CraterlogError, RecordError
+from craterlog_core.kafka import parts
 from craterlog_core.kafka.cluster import Cluster
 from craterlog_core.kafka.lag import unread_offsets
-from craterlog_core.kafka.messages import MAX_RECORD_BYTES, Message, Record
+from craterlog_core.kafka.losses import Loss
+from craterlog_core.kafka.messages import MAX_VALUE_BYTES, Headers, Message, Partition, Record
 from craterlog_core.kafka.producer import Producer
+from craterlog_core.kafka.reading import read_records
 from craterlog_core.kafka.topics import require_topics
 from craterlog_core.records import from_millis
 
 _MAX_REASON_CHARACTERS = 1000
 _MAX_KEY_BYTES = 16 * 1024
-_TIMEOUT_S = 30
+_TIMEOUT_MS = 30_000
+# On a record that is no letter, but says that all before this offset have been dealt with.
+_DEALT_WITH = "dealt-with-up-to"
 
 log = structlog.get_logger()
 
@@ -37,6 +42,8 @@ class DeadLetter(Struct, frozen=True, kw_only=True):
     offset: int | None
     key: bytes | None
     value: bytes
+    lost: bool = False
+    """True for the note of a loss, which has no record to replay."""
 
 
 def dead_letter(topic: str, service: str, record: Record, reason: str | Exception) -> Message:
@@ -47,23 +54,26 @@ def dead_letter(topic: str, service: str, record: Record, reason: str | Exceptio
     facts = {
         "service": service,
         "reason": str(reason)[:_MAX_REASON_CHARACTERS],
-        "topic": record.partition.topic,
-        "partition": record.partition.partition,
+        **record.partition._asdict(),
         "offset": record.offset,
     }
     log.warning("dead letter", **facts)
-    headers = tuple(
-        (f"craterlog-{name}", str(fact).encode(errors="replace")) for name, fact in facts.items()
-    )
     # Only another producer writes records this large. Uncut, one would block its partition.
     key = record.key and record.key[:_MAX_KEY_BYTES]
-    return Message(topic, key, record.value[:MAX_RECORD_BYTES], headers)
+    return Message(topic, key, record.value[:MAX_VALUE_BYTES], _headers(facts))
+
+
+def loss_note(topic: str, service: str, loss: Loss) -> Message:
+    """The message that notes the loss in `topic`."""
+    facts = {"service": service, "reason": loss.reason, **loss.partition._asdict()}
+    log.error("records lost", **facts)
+    return Message(topic, None, b"", _headers(facts | {"lost": loss.records}))
 
 
 def within_limit(value: bytes) -> bytes:
-    """The value, or a RecordError if no topic would take it."""
-    if len(value) > MAX_RECORD_BYTES:
-        raise RecordError(f"its result takes {len(value)} bytes; the limit is {MAX_RECORD_BYTES}")
+    """The value, or a RecordError if no reader would take it."""
+    if len(value) > MAX_VALUE_BYTES:
+        raise RecordError(f"its result takes {len(value)} bytes; the limit is {MAX_VALUE_BYTES}")
     return value
 
 
@@ -73,11 +83,19 @@ def count_waiting(cluster: Cluster) -> int:
 
 
 class DeadLetters:
-    """Dead letters up to the moment of asking. A consumer group marks those dealt with."""
+    """Dead letters up to the moment of asking.
 
-    def __init__(self, cluster: Cluster, offsets: dict[Any, range]) -> None:
+    A record in the topic itself marks those dealt with, since it outlasts them. The offsets of a
+    consumer group do not, and only save reading the topic from its start.
+    """
+
+    def __init__(self, cluster: Cluster, spans: dict[Partition, range], *, all_of_them: bool):
         self._cluster = cluster
-        self._offsets = offsets
+        self._spans = spans
+        self._count = 0
+        self.losses: list[str] = []
+        for partition in spans:
+            self._survey(partition, all_of_them)
 
     @classmethod
     def waiting(cls, cluster: Cluster, *, dealt_with_too: bool = False) -> Self:
@@ -85,24 +103,18 @@ class DeadLetters:
         require_topics(cluster, topics)
         group = None if dealt_with_too else cluster.group("dead-letters")
         with cluster.admin() as admin:
-            return cls(cluster, unread_offsets(admin, group, topics))
+            unread = unread_offsets(admin, group, topics)
+        spans = {Partition(*key): span for key, span in unread.items()}
+        return cls(cluster, spans, all_of_them=dealt_with_too)
 
     def __len__(self) -> int:
-        return sum(map(len, self._offsets.values()))
+        return self._count
 
     def __iter__(self) -> Iterator[DeadLetter]:
-        with self._cluster.translating_errors(), closing(self._cluster.consumer()) as consumer:
-            for partition, offsets in self._offsets.items():
-                consumer.assign([partition])
-                consumer.seek(partition, offsets.start)
-                position, heard_at = offsets.start, time.monotonic()
-                while position < offsets.stop:
-                    for record in consumer.poll(500).get(partition, ()):
-                        if record.offset in offsets:
-                            yield _parse(record)
-                        position, heard_at = record.offset + 1, time.monotonic()
-                    if time.monotonic() - heard_at > _TIMEOUT_S:
-                        raise UnavailableError(f"{self._cluster} stopped answering")
+        for partition, span in self._spans.items():
+            for record in read_records(self._cluster, partition, span):
+                if not parts.is_part(record) and _DEALT_WITH not in _facts(record):
+                    yield _parse(parts.join(self._cluster, record) or record)
 
     def replay(self) -> int:
         """Sends each back to its topic, then marks all as dealt with. Returns the number sent."""
@@ -113,7 +125,7 @@ class DeadLetters:
         sent = 0
         with closing(Producer(self._cluster, ours, compress=True)) as producer:
             for letter in self:
-                if letter.topic in ours:
+                if letter.topic in ours and not letter.lost:
                     producer.send(Message(letter.topic, letter.key, letter.value))
                     sent += 1
             producer.flush()
@@ -122,28 +134,63 @@ class DeadLetters:
 
     def dismiss(self) -> None:
         """Marks all as dealt with. They stay in the topic until its retention ends."""
-        ends = {key: OffsetAndMetadata(offsets.stop) for key, offsets in self._offsets.items()}
-        group = self._cluster.group("dead-letters")
-        with (
-            self._cluster.translating_errors(),
-            closing(self._cluster.consumer(group_id=group)) as c,
-        ):
-            c.commit(ends, _TIMEOUT_S * 1000)
+        cluster, topic, ends = self._cluster, self._cluster.topics.dead_letters, {}
+        with closing(Producer(cluster, [topic], compress=False)) as producer:
+            for partition, span in self._spans.items():
+                headers = _headers({_DEALT_WITH: span.stop})
+                _, at = producer.send_now(Message(topic, None, b"", headers, partition.partition))
+                # Past the mark too, unless a letter came before it.
+                end = span.stop + (at == span.stop)
+                ends[TopicPartition(*partition)] = OffsetAndMetadata(end)
+        group = cluster.group("dead-letters")
+        with cluster.translating_errors(), closing(cluster.consumer(group_id=group)) as consumer:
+            consumer.commit(ends, _TIMEOUT_MS)
+
+    def _survey(self, partition: Partition, all_of_them: bool) -> None:
+        """Counts a partition's letters, and narrows its span to those after the last mark."""
+        start, stop = self._spans[partition].start, self._spans[partition].stop
+        losses_by_offset: dict[int, str | None] = {}
+        for record in read_records(self._cluster, partition, range(start, stop)):
+            if mark := _facts(record).get(_DEALT_WITH):
+                if mark.isdecimal() and not all_of_them:
+                    start = max(start, min(int(mark), record.offset))
+            elif not parts.is_part(record):
+                letter = _parse(record)
+                loss = f"{letter.topic}/{letter.partition}: {letter.reason}"
+                losses_by_offset[record.offset] = loss if letter.lost else None
+        waiting = [loss for offset, loss in losses_by_offset.items() if offset >= start]
+        self._spans[partition] = range(start, stop)
+        self._count += len(waiting)
+        self.losses += filter(None, waiting)
 
 
-def _parse(record: Any) -> DeadLetter:
-    headers = {name: (value or b"").decode(errors="replace") for name, value in record.headers}
+def _headers(facts: dict[str, object]) -> Headers:
+    return tuple(
+        (f"craterlog-{name}", str(fact).encode(errors="replace")) for name, fact in facts.items()
+    )
+
+
+def _facts(record: Record) -> dict[str, str]:
+    return {
+        name.removeprefix("craterlog-"): (value or b"").decode(errors="replace")
+        for name, value in record.headers
+    }
+
+
+def _parse(record: Record) -> DeadLetter:
+    facts = _facts(record)
 
     def number(name: str) -> int | None:
-        return int(headers[name]) if headers.get(name, "").isdecimal() else None
+        return int(facts[name]) if facts.get(name, "").isdecimal() else None
 
     return DeadLetter(
-        set_aside_at=from_millis(record.timestamp),
-        service=headers.get("craterlog-service", ""),
-        reason=headers.get("craterlog-reason", ""),
-        topic=headers.get("craterlog-topic", ""),
-        partition=number("craterlog-partition"),
-        offset=number("craterlog-offset"),
+        set_aside_at=from_millis(record.timestamp_ms),
+        service=facts.get("service", ""),
+        reason=facts.get("reason", ""),
+        topic=facts.get("topic", ""),
+        partition=number("partition"),
+        offset=number("offset"),
         key=record.key,
-        value=record.value or b"",
+        value=record.value,
+        lost="lost" in facts,
     )

@@ -10,10 +10,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
 
+from kafka import TopicPartition
+
 from craterlog_core.errors import UnavailableError
 from craterlog_core.health import Pulse
 from craterlog_core.kafka import metrics
 from craterlog_core.kafka.cluster import Cluster, RefusedError
+from craterlog_core.kafka.dead_letters import loss_note
 from craterlog_core.kafka.member import GroupMember
 from craterlog_core.kafka.messages import Message, Record
 from craterlog_core.kafka.producer import Producer
@@ -33,13 +36,14 @@ def run_stage(cluster: Cluster, stage: Stage, stop: Event, pulse: Pulse) -> None
     for counter in (metrics.CONSUMED, metrics.PRODUCED, metrics.DEAD_LETTERS, metrics.EXPIRED):
         counter.labels(stage.name)
     reconnects = metrics.RECONNECTS.labels(stage.name)
+    topic_ids: dict[TopicPartition, str] = {}
     while not stop.is_set():
         try:
             require_topics(cluster, stage.reads)
             with (
                 cluster.translating_errors(),
                 closing(Producer(cluster, stage.writes, compress=False)) as producer,
-                closing(GroupMember(cluster, stage)) as member,
+                closing(GroupMember(cluster, stage, topic_ids)) as member,
             ):
                 Loop(stage, member, producer, cluster.topics.dead_letters, stop, pulse).run()
         except RefusedError:
@@ -85,8 +89,10 @@ class Loop:
     def _handle(self, records: Sequence[Record]) -> None:
         started_at = time.monotonic()
         messages = self._process(records)
+        name, losses = self.stage.name, self.member.take_losses()
+        messages += [loss_note(self.dead_letter_topic, name, loss) for loss in losses]
         self._deliver(messages)
-        name = self.stage.name
+        metrics.EXPIRED.labels(name).inc(sum(loss.records for loss in losses))
         dead = sum(message.topic == self.dead_letter_topic for message in messages)
         metrics.CONSUMED.labels(name).inc(len(records))
         metrics.PRODUCED.labels(name).inc(len(messages))

@@ -2,22 +2,29 @@
 
 import time
 from contextlib import suppress
+from itertools import filterfalse
 
 import structlog
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
 from kafka.structs import MemberState
 
+from craterlog_core.errors import UnavailableError
+from craterlog_core.kafka import parts
 from craterlog_core.kafka.assignor import PerTopicAssignor
 from craterlog_core.kafka.checkpoint import Checkpoint
-from craterlog_core.kafka.cluster import Cluster
+from craterlog_core.kafka.cluster import Cluster, topic_id
+from craterlog_core.kafka.losses import Loss, is_another_topic, starting_point
 from craterlog_core.kafka.messages import Partition, Record
-from craterlog_core.kafka.metrics import EXPIRED, LAG
+from craterlog_core.kafka.metrics import LAG
+from craterlog_core.kafka.reading import to_record
 from craterlog_core.kafka.stage import Stage
 
 POLL_MS = 500
 REQUEST_TIMEOUT_MS = 5000
 # Committing what has not changed shows that Kafka still answers, when nothing else would.
 RECOMMIT_S = 5
+# How soon a new partition, or a topic that was made again, is noticed.
+METADATA_AGE_MS = 5000
 
 log = structlog.get_logger()
 
@@ -29,11 +36,20 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
     not touch the network, so a new partition stays paused until `restore_new_partitions`.
     """
 
-    def __init__(self, cluster: Cluster, stage: Stage) -> None:
+    def __init__(
+        self, cluster: Cluster, stage: Stage, topic_ids: dict[TopicPartition, str]
+    ) -> None:
+        """`topic_ids` is kept up to date, and is handed from each member of a process to the next.
+
+        Kafka deletes a topic's checkpoints with it, so nothing else would tell of the old topic.
+        """
+        self._cluster = cluster
         self._stage = stage
+        self._topic_ids = topic_ids
+        self._losses: list[Loss] = []
         self._next_offsets: dict[TopicPartition, int] = {}
         self._checkpoints: dict[TopicPartition, Checkpoint] = {}
-        self._committed_at = time.monotonic()
+        self._commit_due_at = 0.0
         self._assignor = PerTopicAssignor()
         session_ms = int(cluster.settings.session_timeout_s * 1000)
         self._consumer = cluster.consumer(
@@ -44,6 +60,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             auto_offset_reset="none",
             fetch_max_bytes=16 * 1024 * 1024,
             fetch_max_wait_ms=POLL_MS,
+            metadata_max_age_ms=METADATA_AGE_MS,
         )
         self._consumer.subscribe(list(stage.reads), listener=self)
 
@@ -53,15 +70,26 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def poll(self) -> list[Record]:
         """The next records, which count as processed at the next `commit`."""
-        records: list[Record] = []
-        for owned, fetched in self._consumer.poll(POLL_MS).items():
-            partition = Partition(*owned)
-            records += (
-                Record(partition, r.offset, r.timestamp, r.key, r.value or b"", tuple(r.headers))
-                for r in fetched
-            )
+        polled = self._consumer.poll(POLL_MS)
+        for owned, checkpoint in self._checkpoints.items():
+            # The client fetches by name, and would read on in the new topic at the old offset.
+            if is_another_topic(checkpoint, topic_id(self._consumer, owned.topic)):
+                raise UnavailableError(f"{owned.topic} was deleted and made again")
+        records = []
+        for owned, fetched in polled.items():
+            for record in filterfalse(parts.is_part, map(to_record, fetched)):
+                if whole := parts.join(self._cluster, record):
+                    records.append(whole)
+                else:
+                    reason = f"a part of the record at offset {record.offset:,} is gone"
+                    self._losses.append(Loss(record.partition, 1, reason))
             self._next_offsets[owned] = fetched[-1].offset + 1
         return records
+
+    def take_losses(self) -> list[Loss]:
+        """Those met since the last call. The next `commit` goes past them, so note them first."""
+        losses, self._losses = self._losses, []
+        return losses
 
     def stand_by(self) -> None:
         """Stays in the group, and answers its rebalances, without taking records."""
@@ -76,22 +104,23 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         firsts = self._consumer.beginning_offsets(new, REQUEST_TIMEOUT_MS)
         ends = self._consumer.end_offsets(new, REQUEST_TIMEOUT_MS)
         for partition in new:
-            checkpoint = self._saved_checkpoint(partition, firsts[partition], ends[partition])
+            checkpoint = self._starting_point(partition, range(firsts[partition], ends[partition]))
             self._stage.restore(Partition(*partition), checkpoint)
             self._checkpoints[partition] = checkpoint
             self._next_offsets[partition] = checkpoint.start
             self._consumer.seek(partition, checkpoint.start)
         self._consumer.resume(*new)
+        self._commit_due_at = 0
 
     def commit(self) -> None:
         """Saves the checkpoints. Call it only when the output of all that was polled is safe."""
         checkpoints = self._checkpoints | {
-            partition: self._stage.checkpoint(Partition(*partition), offset)
+            partition: self._checkpoint(partition, offset)
             for partition, offset in self._next_offsets.items()
             # Half-rebuilt state must never replace the checkpoint that it is being rebuilt from.
             if offset > self._checkpoints[partition].resume
         }
-        if checkpoints == self._checkpoints and time.monotonic() - self._committed_at < RECOMMIT_S:
+        if checkpoints == self._checkpoints and time.monotonic() < self._commit_due_at:
             return
         offsets = {
             partition: OffsetAndMetadata(checkpoint.start, checkpoint.metadata())
@@ -100,7 +129,8 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         # In a rebalance the commit is refused. Either we or the next owner will cover it.
         with suppress(errors.CommitFailedError, errors.RebalanceInProgressError):
             self._consumer.commit(offsets, REQUEST_TIMEOUT_MS)
-            self._checkpoints, self._committed_at = checkpoints, time.monotonic()
+            self._checkpoints, self._commit_due_at = checkpoints, time.monotonic() + RECOMMIT_S
+            self._topic_ids |= {key: saved.topic_id for key, saved in checkpoints.items()}
 
     def report_lag(self, *, ask_brokers: bool = False) -> None:
         """Fetches tell where partitions end. While nothing is fetched, the brokers must."""
@@ -136,22 +166,22 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assignor.forget()
         self.on_partitions_revoked(lost)
 
-    def _saved_checkpoint(self, partition: TopicPartition, first: int, end: int) -> Checkpoint:
-        saved = self._consumer.committed(partition, metadata=True, timeout_ms=REQUEST_TIMEOUT_MS)
-        if saved is None:
-            return Checkpoint(first, first)
-        checkpoint = Checkpoint.parse(saved.offset, saved.metadata)
-        if first <= checkpoint.start and checkpoint.resume <= end:
-            return checkpoint
-        EXPIRED.labels(self._stage.name).inc(max(first - checkpoint.start, 0))
-        log.error(
-            "Kafka no longer has the records at the checkpoint; reading from the oldest it has",
-            partitions=_names({partition}),
-            checkpoint=checkpoint.start,
-            oldest=first,
-        )
-        return Checkpoint(first, first)
+    def _starting_point(self, partition: TopicPartition, held: range) -> Checkpoint:
+        current_id = topic_id(self._consumer, partition.topic)
+        last_seen = Checkpoint(0, 0, topic_id=self._topic_ids.setdefault(partition, current_id))
+        commit = self._consumer.committed(partition, metadata=True, timeout_ms=REQUEST_TIMEOUT_MS)
+        saved = Checkpoint.parse(commit.offset, commit.metadata) if commit else None
+        if saved is None and is_another_topic(last_seen, current_id):
+            saved = last_seen
+        checkpoint, loss = starting_point(Partition(*partition), saved, current_id, held)
+        if loss:
+            self._losses.append(loss)
+        return checkpoint
+
+    def _checkpoint(self, partition: TopicPartition, next_offset: int) -> Checkpoint:
+        checkpoint = self._stage.checkpoint(Partition(*partition), next_offset).past(next_offset)
+        return checkpoint._replace(topic_id=self._checkpoints[partition].topic_id)
 
 
 def _names(partitions: set[TopicPartition]) -> list[str]:
-    return [f"{topic}/{number}" for topic, number in sorted(partitions)]
+    return [str(Partition(*partition)) for partition in sorted(partitions)]

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-MAX_RECORD_BYTES = 8 * 1024 * 1024
-# Kafka's limits count framing and headers, and a dead letter adds its reason to the record.
-MAX_BATCH_BYTES = MAX_RECORD_BYTES + 128 * 1024
+# A value that does not fit in one of Kafka's records travels in parts.
+MAX_VALUE_BYTES = 8 * 1024 * 1024
 
 Headers = tuple[tuple[str, bytes], ...]
 
@@ -12,6 +11,9 @@ Headers = tuple[tuple[str, bytes], ...]
 class Partition(NamedTuple):
     topic: str
     partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}/{self.partition}"
 
 
 class Record(NamedTuple):

@@ -9,8 +9,9 @@ from typing import Any
 from kafka import errors
 
 from craterlog_core.errors import UnavailableError
+from craterlog_core.kafka import parts
 from craterlog_core.kafka.cluster import Cluster
-from craterlog_core.kafka.messages import MAX_BATCH_BYTES, Message
+from craterlog_core.kafka.messages import Message
 from craterlog_core.kafka.topics import require_topics
 
 MAX_UNACKNOWLEDGED_BYTES = 32 * 1024 * 1024
@@ -38,7 +39,7 @@ class Producer:
             compression_type="zstd" if compress else None,
             batch_size=512 * 1024,
             linger_ms=20,
-            max_request_size=MAX_BATCH_BYTES,
+            max_request_size=cluster.settings.max_message_bytes,
             max_block_ms=cluster.settings.connect_timeout_s * 1000,
             # The client's own time-out is unreliable with idempotence on, so we keep the time.
             delivery_timeout_ms=_FOR_EVER_MS,
@@ -46,15 +47,21 @@ class Producer:
 
     def send(self, message: Message) -> None:
         """Queues the message, first waiting while too much is unacknowledged."""
-        if not self._settle(MAX_UNACKNOWLEDGED_BYTES, self._timeout_s):
-            raise self._stalled()
-        with self._cluster.translating_errors():
-            future = self._client.send(
-                message.topic, message.value, message.key, list(message.headers), message.partition
-            )
-        size = len(message.value) + _RECORD_OVERHEAD_BYTES
-        self._pending.append((future, size))
-        self._pending_bytes += size
+        *earlier, last = parts.split(message.value, self._cluster.settings.max_message_bytes)
+        offsets = []
+        for value in earlier:
+            partition, offset = self.send_now(message._replace(value=value, headers=parts.PART))
+            message = message._replace(partition=partition)
+            offsets.append(offset)
+        if offsets:
+            message = message._replace(value=last, headers=message.headers + parts.listing(offsets))
+        self._queue(message)
+
+    def send_now(self, message: Message) -> tuple[int, int]:
+        """Sends and flushes a message that fits in one record. Returns its partition and offset."""
+        future = self._queue(message)
+        self.flush()
+        return future.value.partition, future.value.offset
 
     def flush(self) -> None:
         """Returns once every in-sync replica has all that was sent."""
@@ -76,6 +83,18 @@ class Producer:
         self._client._sender.join(1)
         with suppress(errors.KafkaError):
             self._client.close(timeout=1)
+
+    def _queue(self, message: Message) -> Any:
+        if not self._settle(MAX_UNACKNOWLEDGED_BYTES, self._timeout_s):
+            raise self._stalled()
+        with self._cluster.translating_errors():
+            future = self._client.send(
+                message.topic, message.value, message.key, list(message.headers), message.partition
+            )
+        size = len(message.value) + _RECORD_OVERHEAD_BYTES
+        self._pending.append((future, size))
+        self._pending_bytes += size
+        return future
 
     def _settle(self, max_bytes: int, timeout_s: float) -> bool:
         """Checks acknowledgements, and waits for more while over `max_bytes` are pending."""

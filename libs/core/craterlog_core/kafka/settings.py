@@ -10,6 +10,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from craterlog_core.errors import UsageError
 from craterlog_core.settings import secret
 
+MIN_MESSAGE_BYTES = 1_000_000
+
 
 class KafkaSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="CRATERLOG_KAFKA_", env_ignore_empty=True)
@@ -32,6 +34,12 @@ class KafkaSettings(BaseSettings):
     username: str | None = Field(default=None, description="The SASL user.")
     password: SecretStr | None = Field(default=None, description="The SASL password.")
     password_file: Path | None = Field(default=None, description="A file that holds the password.")
+    max_message_bytes: int = Field(
+        default=8_000_000,
+        ge=MIN_MESSAGE_BYTES,
+        description="The largest record to write, and the `max.message.bytes` of new topics."
+        " A larger build travels in parts.",
+    )
     connect_timeout_s: float = Field(
         default=10, gt=0, description="How long one attempt to reach the cluster may take."
     )

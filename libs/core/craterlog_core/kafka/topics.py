@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from kafka import errors
 
 from craterlog_core.errors import UnavailableError, UsageError
-from craterlog_core.kafka.cluster import Cluster
-from craterlog_core.kafka.messages import MAX_BATCH_BYTES
+from craterlog_core.kafka.cluster import Cluster, count_brokers
+from craterlog_core.kafka.topic_settings import wanted_settings
 
 DEAD_LETTER_RETENTION_DAYS = 30
-_DAY_MS = 24 * 60 * 60 * 1000
 
 
 def create_topics(
@@ -28,24 +27,16 @@ def create_topics(
         missing = [topic for topic in cluster.topics if topic not in existing]
         if not missing:
             return []
-        brokers = len(admin.describe_cluster()["brokers"])
+        brokers = count_brokers(admin)
         replicas = replicas or min(brokers, 3)
         if replicas > brokers:
             raise UsageError(f"{replicas} replicas need as many brokers; {cluster} has {brokers}")
 
         def layout(partitions: int, days: int) -> dict[str, object]:
-            configs = {
-                "cleanup.policy": "delete",
-                "max.message.bytes": str(MAX_BATCH_BYTES),
-                # Ingest tells time by these stamps, which an agent's wrong clock must not set.
-                "message.timestamp.type": "LogAppendTime",
-                "min.insync.replicas": str(replicas // 2 + 1),
-                "retention.ms": str(days * _DAY_MS),
-            }
             return {
                 "num_partitions": partitions,
                 "replication_factor": replicas,
-                "configs": configs,
+                "configs": wanted_settings(cluster, replicas=replicas, retention_days=days),
             }
 
         layouts = {topic: layout(partitions, retention_days) for topic in cluster.topics}

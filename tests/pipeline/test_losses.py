@@ -1,0 +1,156 @@
+"""Kafka is mistreated as it is in the field. Either no build is lost, or the loss is made known."""
+
+import random
+import signal
+
+import pytest
+from kafka import TopicPartition
+
+from craterlog_core.avro import encode
+from craterlog_core.kafka.lag import unread_offsets
+from craterlog_core.kafka.messages import Message
+from craterlog_core.kafka.topics import create_topics, missing_topics
+from craterlog_core.records import LogChunk, Origin
+from tests.support.cli import craterlog_json, wait_until
+from tests.support.logs import DISK_FULL, crater_log
+from tests.support.pipeline import SERVICES, Pipeline
+
+KAFKA_DEFAULT_BYTES = "1048588"
+
+
+@pytest.fixture
+def pipeline(kafka, prefix, tmp_path):
+    with Pipeline(kafka, tmp_path / "store.db", prefix, tmp_path, CRATERLOG_PARTITIONS="1") as made:
+        yield made
+
+
+def ship(pipeline, numbers, partition=0):
+    def message(name):
+        chunk = LogChunk(
+            stream_id=name, position=0, data=crater_log(name), last=True, origin=Origin(source=name)
+        )
+        return Message(pipeline.cluster.topics.chunks, None, encode(chunk), partition=partition)
+
+    pipeline.send(message(f"crate{number}") for number in numbers)
+
+
+def status(pipeline, code):
+    rows = craterlog_json("status", env=pipeline.variables, code=code)
+    return {row["check"]: row for row in rows}
+
+
+def forget_group(pipeline, name):
+    """What Kafka does to a group that has had no member for `offsets.retention.minutes`."""
+    group = pipeline.cluster.group(name)
+    with pipeline.cluster.admin() as admin:
+        wait_until(lambda: admin.delete_groups([group]) == {group: "OK"})
+
+
+def expire_all(pipeline, topic):
+    with pipeline.cluster.admin() as admin:
+        held = unread_offsets(admin, None, [topic])
+        admin.delete_records({partition: offsets.stop for partition, offsets in held.items()})
+
+
+def make_again(pipeline, topic):
+    with pipeline.cluster.admin() as admin:
+        admin.delete_topics([topic])
+    wait_until(lambda: missing_topics(pipeline.cluster))
+    create_topics(pipeline.cluster, partitions=1)
+
+
+def large_log():
+    """4.6 MB, which no compression brings under 1 MiB."""
+    noise = random.Random(1).randbytes(2_000_000).hex("\n", 50).split()
+    return crater_log(output="".join(f"[INFO] [stdout] {line}\n" for line in noise) + DISK_FULL)
+
+
+def test_records_that_expire_with_their_groups_offsets_are_a_loss_until_dismissed(pipeline):
+    first = pipeline.start(*SERVICES)
+    ship(pipeline, range(5))
+    pipeline.wait_until_processed()
+    assert first.stop() == 0
+    ship(pipeline, range(5, 35))
+    forget_group(pipeline, "ingest")
+    expire_all(pipeline, pipeline.cluster.topics.chunks)
+    assert "up to 35 records" in status(pipeline, 1)["ingest"]["summary"]
+
+    second = pipeline.start(*SERVICES)
+    ship(pipeline, [35])
+    pipeline.wait_for_builds(6)
+    pipeline.wait_until_processed()
+    assert len(second.events("records lost")) == 1
+    assert second.metric("craterlog_records_expired_total", service="ingest") == 35
+    found = status(pipeline, 1)
+    assert (found["ingest"]["state"], found["dead-letters"]["state"]) == ("ok", "failing")
+    assert "up to 35 records" in found["dead-letters"]["summary"]
+    assert "up to 35 records" in pipeline.command("dead-letters", "--dismiss").err
+    status(pipeline, 0)
+
+
+def test_dismissed_dead_letters_stay_dismissed_when_kafka_forgets_the_group(pipeline):
+    def reasons(*options):
+        letters = craterlog_json("dead-letters", *options, env=pipeline.variables)
+        return [letter["reason"] for letter in letters]
+
+    def set_aside(reason):
+        headers = (("craterlog-reason", reason),)
+        pipeline.send([Message(pipeline.cluster.topics.dead_letters, None, b"x", headers)])
+
+    set_aside(b"old")
+    pipeline.command("dead-letters", "--dismiss")
+    set_aside(b"new")
+    forget_group(pipeline, "dead-letters")
+    assert (reasons(), reasons("--all")) == (["new"], ["old", "new"])
+
+
+def test_a_topic_made_again_behind_a_services_back_is_read_from_its_start(pipeline):
+    # The session outlasts the pause, so nothing but the topic's id tells of the change.
+    replica = pipeline.start(*SERVICES, CRATERLOG_KAFKA_SESSION_TIMEOUT_S="120")
+    ship(pipeline, range(20))
+    pipeline.wait_until_processed()
+    replica.process.send_signal(signal.SIGSTOP)
+    make_again(pipeline, pipeline.cluster.topics.chunks)
+    ship(pipeline, range(20, 70))
+    replica.process.send_signal(signal.SIGCONT)
+
+    assert len(pipeline.wait_for_builds(70, timeout_s=90)) == 70
+    pipeline.wait_until_processed()
+    assert replica.events("records lost")
+    assert "deleted and made again" in status(pipeline, 1)["dead-letters"]["summary"]
+
+
+def test_a_new_partition_is_read_without_a_restart(pipeline):
+    wait_until(pipeline.start(*SERVICES).is_ready)
+    chunks = pipeline.cluster.topics.chunks
+    with pipeline.cluster.admin() as admin:
+        admin.create_partitions({chunks: 2})
+        wait_until(lambda: len(admin.describe_topics([chunks])[0]["partitions"]) == 2)
+        wait_until(lambda: TopicPartition(chunks, 1) in unread_offsets(admin, None, [chunks]))
+    ship(pipeline, [0], partition=1)
+    pipeline.wait_for_builds(1, timeout_s=120)  # the client's own default takes 300 s
+
+
+def test_a_topic_made_by_hand_is_named_and_a_lower_cap_gets_its_large_build_through(pipeline):
+    builds = pipeline.cluster.topics.builds
+    with pipeline.cluster.admin() as admin:
+        admin.delete_topics([builds])
+        wait_until(lambda: missing_topics(pipeline.cluster))
+        layout = {"num_partitions": 1, "replication_factor": 1}
+        admin.create_topics({builds: layout}, wait_for_metadata=True)
+    fault = f"max.message.bytes is {KAFKA_DEFAULT_BYTES} on {builds}"
+    assert fault in pipeline.command("setup", code=1).err
+
+    stuck = pipeline.start(*SERVICES)
+    pipeline.command("ship", "-", stdin=large_log())
+    wait_until(lambda: any("max.message.bytes" in e["reason"] for e in stuck.events("waiting")))
+    assert fault in status(pipeline, 1)["topics"]["summary"]
+    stuck.stop()
+
+    pipeline.variables["CRATERLOG_KAFKA_MAX_MESSAGE_BYTES"] = KAFKA_DEFAULT_BYTES
+    pipeline.command("setup")
+    pipeline.start(*SERVICES)
+    (found,) = pipeline.wait_for_builds(1)
+    assert (found.build.cause, found.log) == ("no-space", large_log())
+    pipeline.wait_until_processed()
+    status(pipeline, 0)

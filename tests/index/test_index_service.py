@@ -34,3 +34,13 @@ def test_a_store_that_is_down_is_no_reason_for_a_dead_letter(closed_port):
     stage = IndexStage(TOPICS, partial(open_store, f"http://{closed_port}", create=True))
     with pytest.raises(UnavailableError):
         stage.process(records(make_classified()))
+
+
+def test_a_shipped_report_adds_craters_comparison_to_a_live_build(store):
+    live = make_classified(live=True, host="agent-7")
+    store.put([live])
+    store.refresh()
+    IndexStage(TOPICS, lambda: store).process(records(make_classified(comparison="regressed")))
+    store.refresh()
+    stored = store.get(live.build.id)
+    assert (stored.host, stored.comparison) == ("agent-7", "regressed")

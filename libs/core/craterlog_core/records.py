@@ -164,7 +164,10 @@ def precedence(build: BuildFacts) -> int:
     """Of two results for one id, the higher one is kept.
 
     A whole log beats a cut-off one, then live beats imported, then the later wins: an import
-    must not erase the host and time that the relay knew.
+    must not erase the host and time that the relay knew. Among imports, a report's build beats
+    a bare archive's, which lacks crater's result and the link.
     """
-    millis = min(max(to_millis(build.finished_at or build.received_at), 0), 2**60 - 1)
-    return build.complete << 61 | build.live << 60 | millis
+    millis = min(max(to_millis(build.finished_at or build.received_at), 0), 2**56 - 1)
+    is_filed = bool(build.comparison) and not build.live
+    known = is_filed * (bool(build.crater_result) << 1 | bool(build.log_url))
+    return build.complete << 61 | build.live << 60 | known << 56 | millis

@@ -14,6 +14,7 @@ from craterlog_core.kafka.messages import Message, Record
 from craterlog_core.kafka.stage import Stage
 from craterlog_core.records import ClassifiedBuild
 from craterlog_store.interface import Store
+from craterlog_triage.reconcile import Reported, add_to_live_builds
 
 # Logs compress so well that a small batch from Kafka can unpack to gigabytes.
 MAX_WRITE_BYTES = 16 * 1024 * 1024
@@ -31,6 +32,7 @@ class _Packed(NamedTuple):
     id: str
     received_at: datetime
     document: Any
+    reported: Reported | None
 
 
 class IndexStage(Stage):
@@ -54,7 +56,8 @@ class IndexStage(Stage):
             try:
                 classified = decode(record.value, ClassifiedBuild)
                 build = classified.build
-                batch.append(_Packed(record, build.id, build.received_at, store.pack(classified)))
+                document, reported = store.pack(classified), Reported.of(build)
+                batch.append(_Packed(record, build.id, build.received_at, document, reported))
                 batch_bytes += len(classified.log)
             except Exception as error:  # one log must never hold up the rest of its partition
                 refused.append((record, error))
@@ -73,6 +76,7 @@ class IndexStage(Stage):
 def _write(store: Store, batch: Sequence[_Packed]) -> list[tuple[Record, str]]:
     """Stores the batch, and returns the records that the store will never accept."""
     reasons = dict(store.write([packed.document for packed in batch]))
+    add_to_live_builds(store, (packed.reported for packed in batch))
     for packed in batch:
         if packed.id not in reasons:
             INDEXED.inc()

@@ -65,11 +65,13 @@ def retry_list(
         _check_filters(store, verdicts or [], causes or [])
         run = chosen_run(store, experiment, reruns)
         if craterbot:
-            runs, cap_lints = find_runs(store, run), retry.cap_lints_of(store, run[0])
-            line = retry.craterbot_line(runs, craterbot, experiment_names(store), cap_lints)
+            runs, settings = find_runs(store, run), retry.settings_of(store, run[0])
+            line = retry.craterbot_line(runs, craterbot, experiment_names(store), settings)
             _print_lines([line], "line", as_json)
-            if cap_lints is None:
-                say("The logs do not give cap-lints; add it if the first run set it.")
+            for name, value in settings._asdict().items():
+                if value is None:
+                    option = name.replace("_", "-")
+                    say(f"The logs do not give {option}; add it if the first run set it.")
         elif skip_list:
             lines = list(retry.skip_list(store, run))
             if lines:

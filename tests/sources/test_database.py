@@ -84,3 +84,12 @@ def test_a_database_without_logs_says_why(tmp_path, read, script, reason):
     with closing(sqlite3.connect(tmp_path / "a.db")) as other:
         other.executescript(script)
     assert read(tmp_path / "a.db") == ([], [f"{tmp_path}/a.db: {reason}"])
+
+
+def test_builds_carry_the_settings_that_a_rerun_needs(crater_db, read):
+    with closing(sqlite3.connect(crater_db)) as server:
+        server.execute("ALTER TABLE experiments ADD COLUMN cap_lints DEFAULT 'warn'")
+        server.execute("ALTER TABLE experiments ADD COLUMN ignore_blacklist DEFAULT 1")
+    [log], _ = read(crater_db, experiment="pr-2")
+    assert log.origin.cap_lints == "warn"
+    assert log.origin.ignore_blacklist is True

@@ -58,6 +58,8 @@ def test_a_reports_url_gives_each_log_with_craters_result_and_its_link(site, rea
         toolchain=END,
         side="end",
         mode="check-only",
+        cap_lints="forbid",
+        ignore_blacklist=False,
         crater_result="prepare-fail:unknown",
         comparison="prepare-fail",
         log_url=f"{site.base}{END_IN_URL}/gh/rocks.flint.rs/log.txt",

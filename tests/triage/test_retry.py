@@ -4,7 +4,7 @@ import pytest
 
 from craterlog_core.errors import UsageError
 from craterlog_triage.experiments import Experiment
-from craterlog_triage.retry import cap_lints_of, craterbot_line, retry_list, skip_list
+from craterlog_triage.retry import Settings, craterbot_line, retry_list, settings_of, skip_list
 from tests.support.runs import MISSING, PASSED, failed, put_run
 
 OOM, TIMEOUT, TEST = failed("oom"), failed("timeout"), failed("test-failed", "test")
@@ -60,7 +60,7 @@ def run(name="pr-7", end="1.95.0"):
 
 
 def test_the_craterbot_line_protects_spaces_and_quotes():
-    assert craterbot_line([run(end='try#ab+rustflags=--cfg a="b"')], LIST_URL, []) == (
+    assert craterbot_line([run(end='try#ab+rustflags=--cfg a="b"')], LIST_URL, [], Settings()) == (
         '@craterbot run name=pr-7-1 start=1.94.0 end="try#ab+rustflags=--cfg a=\\"b\\""'
         f" mode=clippy crates={LIST_URL}"
     )
@@ -71,7 +71,7 @@ def test_the_craterbot_line_protects_spaces_and_quotes():
     [("pr-7", "pr-7-2"), ("pr-7-4", "pr-7-5"), ("beta-1.98-1", "beta-1.98-2"), ("beta-1.98", "beta-1.98-1")],
 )  # fmt: skip
 def test_a_rerun_gets_the_next_free_name(name, following):
-    assert f" name={following} " in craterbot_line([run(name)], LIST_URL, ["pr-7-1"])
+    assert f" name={following} " in craterbot_line([run(name)], LIST_URL, ["pr-7-1"], Settings())
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_rerun_gets_the_next_free_name(name, following):
 )
 def test_a_line_that_craterbot_would_misread_is_refused(experiment, url, reason):
     with pytest.raises(UsageError, match=reason):
-        craterbot_line([experiment], url, [])
+        craterbot_line([experiment], url, [], Settings())
 
 
 def test_a_rerun_keeps_the_lint_cap_that_crater_passed(sqlite_store):
@@ -92,5 +92,13 @@ def test_a_rerun_keeps_the_lint_cap_that_crater_passed(sqlite_store):
     printed = b"[INFO] [stdout] " + echo.replace(b"warn", b"allow")
     put_run(sqlite_store, {"pebble": (PASSED, failed())}, log=printed + echo)
     assert " mode=clippy cap-lints=warn " in craterbot_line(
-        [run()], LIST_URL, [], cap_lints_of(sqlite_store, "pr-1")
+        [run()], LIST_URL, [], settings_of(sqlite_store, "pr-1")
+    )
+
+
+def test_a_rerun_keeps_the_settings_that_came_with_the_builds(store):
+    put_run(store, {"pebble": (PASSED, failed())}, cap_lints="deny", ignore_blacklist=True)
+    put_run(store, {"loose": (PASSED, PASSED), "other": (PASSED, PASSED)})
+    assert " mode=clippy cap-lints=deny ignore-blacklist=true crates=" in craterbot_line(
+        [run()], LIST_URL, [], settings_of(store, "pr-1")
     )

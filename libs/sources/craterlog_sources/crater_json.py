@@ -4,7 +4,9 @@ from typing import Annotated
 from urllib.parse import quote
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
+from craterlog_core.records import Origin
 from craterlog_core.vocabulary import Side
 from craterlog_logtext.identity import Crate
 
@@ -98,6 +100,18 @@ class Experiment(Struct, frozen=True):
     start: str
     end: str
     mode: str | None = None
+    cap_lints: str | None = None
+    ignore_blacklist: bool | None = None
+
+    def place(self, origin: Origin) -> Origin:
+        """The origin of one of its builds, with the side and the experiment's settings."""
+        return replace(
+            origin,
+            side=self.side_of(origin.toolchain),
+            mode=self.mode,
+            cap_lints=self.cap_lints,
+            ignore_blacklist=self.ignore_blacklist,
+        )
 
     def side_of(self, toolchain: str | None) -> Side | None:
         if toolchain == self.start:
@@ -115,12 +129,16 @@ class ExperimentJson(Struct, frozen=True):
     name: Name
     toolchains: tuple[ToolchainJson, ToolchainJson]
     mode: Name | None = None
+    cap_lints: Name | None = None
+    ignore_blacklist: bool | None = None
     report_url: str | None = None
     github_issue: _Issue | None = None
 
     def experiment(self) -> Experiment:
         start, end = self.toolchains
-        return Experiment(self.name, str(start), str(end), self.mode)
+        return Experiment(
+            self.name, str(start), str(end), self.mode, self.cap_lints, self.ignore_blacklist
+        )
 
     def published_at(self) -> str | None:
         """The report's folder on the web, ending in a slash, where it can be known."""

@@ -17,7 +17,7 @@ from craterlog_sources.files import Reading, read_one_log, source_name
 # Each query is short: one long read would keep crater from emptying its write-ahead log.
 _CRATES_PER_QUERY = 500
 _EXPERIMENTS = """
-    SELECT name, toolchain_start, toolchain_end, mode FROM experiments
+    SELECT name, toolchain_start, toolchain_end, mode, * FROM experiments
     WHERE EXISTS (SELECT 1 FROM results WHERE experiment = name) ORDER BY name
 """
 _CRATES = """
@@ -52,7 +52,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _chosen_experiments(database: sqlite3.Connection, chosen: str | None) -> list[Experiment]:
-    experiments = [Experiment(*row) for row in database.execute(_EXPERIMENTS).fetchall()]
+    experiments = list(_experiments(database))
     if not experiments:
         raise DamagedError("it holds no results; crater deletes those of completed experiments")
     if named := [experiment for experiment in experiments if experiment.name == chosen]:
@@ -61,6 +61,23 @@ def _chosen_experiments(database: sqlite3.Connection, chosen: str | None) -> lis
         names = ", ".join(experiment.name for experiment in experiments)
         raise DamagedError(f"--experiment must name one of its experiments: {names}")
     return experiments
+
+
+def _experiments(database: sqlite3.Connection) -> Iterator[Experiment]:
+    cursor = database.execute(_EXPERIMENTS)
+    columns = [column[0] for column in cursor.description]
+    for row in cursor.fetchall():
+        settings = dict(zip(columns, row, strict=True))  # an old database lacks these two
+        ignores = settings.get("ignore_blacklist")
+        name, start, end, mode = row[:4]
+        yield Experiment(
+            name,
+            start,
+            end,
+            mode,
+            settings.get("cap_lints"),
+            None if ignores is None else bool(ignores),
+        )
 
 
 def _crate_ids(database: sqlite3.Connection, experiment: str) -> Iterator[str]:
@@ -88,12 +105,10 @@ def _read_crate(
             version=crate.version,
             sha=crate.sha,
             toolchain=toolchain,
-            side=experiment.side_of(toolchain),
-            mode=experiment.mode,
             crater_result=result,
             comparison=comparison,
         )
         try:
-            yield RawLog(read_one_log(decompressed(iter([log]))), origin)
+            yield RawLog(read_one_log(decompressed(iter([log]))), experiment.place(origin))
         except DamagedError as error:
             reading.on_problem(InputError(origin.source, str(error)))

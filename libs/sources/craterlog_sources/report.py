@@ -98,14 +98,12 @@ def _placer(
     experiment, url = config.experiment(), files.url or config.published_at()
 
     def placed(log: RawLog) -> RawLog:
-        origin = replace(
-            log.origin, experiment=reading.experiment or experiment.name, mode=experiment.mode
+        origin = experiment.place(
+            replace(log.origin, experiment=reading.experiment or experiment.name)
         )
-        side = experiment.side_of(origin.toolchain)
-        if side and origin.crate and origin.toolchain:
+        if url and log.data and origin.side and origin.crate and origin.toolchain:
             key = log_key(origin.toolchain, Crate(origin.crate, origin.version))
-            link = url_of(url, key) if url and log.data else None
-            origin = replace(origin, side=side, log_url=origin.log_url or link)
+            origin = replace(origin, log_url=origin.log_url or url_of(url, key))
         return RawLog(log.data, origin)
 
     return placed
@@ -209,7 +207,7 @@ class _Report:
 
     def _completed(self, log: RawLog) -> RawLog:
         origin = self._placed(log).origin
-        if origin.crate and (side := self._experiment.side_of(origin.toolchain)):
+        if origin.crate and (side := origin.side):
             start, end = self._results.of(origin.crate, origin.version)
             self._results.mark_read(origin.crate, origin.version, side)
             origin = replace(origin, crater_result=start if side == "start" else end)

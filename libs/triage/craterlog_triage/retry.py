@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from craterlog_core.errors import UsageError
-from craterlog_store.conditions import all_of, any_of, where
+from craterlog_store.conditions import Exists, all_of, any_of, where
 from craterlog_store.interface import Store
 from craterlog_triage.crates import JudgedCrate, judge_crates
 from craterlog_triage.experiments import Experiment, find_runs
@@ -88,8 +88,22 @@ def skip_list(store: Store, experiments: Sequence[str | None]) -> Iterator[str]:
             yield from lines.values()
 
 
-def cap_lints_of(store: Store, experiment: str | None) -> str | None:
-    """The run's lint cap, which only crater's echo of its commands tells."""
+class Settings(NamedTuple):
+    """What a re-run must repeat, beside the toolchains and the mode. None where it is unknown."""
+
+    cap_lints: str | None = None
+    ignore_blacklist: bool | None = None
+
+
+def settings_of(store: Store, experiment: str | None) -> Settings:
+    def usual(field: str) -> Any:
+        known = store.count_by(all_of(where(experiment=experiment), Exists(field)), [field], 1)
+        return known[0].values[0] if known else None
+
+    return Settings(usual("cap_lints") or _echoed_cap(store, experiment), usual("ignore_blacklist"))
+
+
+def _echoed_cap(store: Store, experiment: str | None) -> str | None:
     # A build that failed while preparing never ran the compiler.
     compiled = any_of(where(outcome="passed"), where(phase="build"), where(phase="test"))
     for build in store.search(all_of(where(experiment=experiment), compiled), 5):
@@ -102,7 +116,7 @@ def craterbot_line(
     runs: Sequence[Experiment],
     crates_url: str,
     taken: Collection[str | None],
-    cap_lints: str | None = None,
+    settings: Settings,
 ) -> str:
     """The comment that starts a re-run of the list at `crates_url`, under a name not yet taken."""
     run = runs[0]
@@ -115,7 +129,8 @@ def craterbot_line(
         "start": run.start,
         "end": run.end,
         "mode": run.mode,
-        **({"cap-lints": cap_lints} if cap_lints else {}),
+        **({"cap-lints": settings.cap_lints} if settings.cap_lints else {}),
+        **({"ignore-blacklist": "true"} if settings.ignore_blacklist else {}),
         "crates": crates_url,
     }
     for key, value in arguments.items():

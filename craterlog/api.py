@@ -18,9 +18,9 @@ from craterlog_sources.files import Reading
 from craterlog_sources.reader import read_sources
 from craterlog_store.lookup import find_build
 from craterlog_store.opening import DEFAULT_PREFIX, DEFAULT_STORE, open_store
-from craterlog_store.query import parse
 from craterlog_triage.model import Report as Report
 from craterlog_triage.report import build_report
+from craterlog_triage.search import read_query
 
 PathLike = str | os.PathLike[str]
 OnProblem = Callable[[InputError], None]
@@ -84,10 +84,10 @@ class Store:
         """Matching builds, the latest arrivals first."""
         if limit < 0 or offset < 0:
             raise UsageError("limit and offset cannot be negative")
-        return self._store.search(parse(query), limit, offset)
+        return self._store.search(read_query(self._store, query), limit, offset)
 
     def count(self, query: str) -> int:
-        return self._store.count(parse(query))
+        return self._store.count(read_query(self._store, query))
 
     def build(self, build_id: str) -> Build:
         return find_build(self._store, build_id)

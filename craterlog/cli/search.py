@@ -1,10 +1,9 @@
 """`craterlog search`."""
 
 import sys
-from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import attrgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -15,44 +14,15 @@ from craterlog.cli.output import print_json, say
 from craterlog.cli.run_options import at_most_one
 from craterlog.cli.search_view import print_hits, print_shares, say_total
 from craterlog_core.errors import UsageError
-from craterlog_core.records import Build
-from craterlog_store.conditions import Query, all_of, where
-from craterlog_store.interface import Store
-from craterlog_store.matches import Snippet, regex_search, snippets
+from craterlog_store.conditions import all_of, where
 from craterlog_store.opening import open_store
-from craterlog_store.query import parse
 from craterlog_triage.experiments import find_runs
-from craterlog_triage.hit_counts import EXPERIMENT, Share, shares_of_builds, shares_of_query
+from craterlog_triage.hit_counts import EXPERIMENT, shares_of_builds
+from craterlog_triage.search import Search, read_query
 from craterlog_triage.spreadsheet import BUILD_COLUMNS, write_csv
 
 app = options.new_app()
 SHOWN = 20
-
-
-class Search(NamedTuple):
-    store: Store
-    query: Query
-    pattern: str | None
-    """A regular expression that the logs must match as well."""
-
-    def hits(self, limit: int | None) -> Iterator[tuple[Build, list[Snippet]]]:
-        store, query, pattern = self
-        if pattern is not None:
-            return islice(regex_search(store, pattern, query), limit)
-        if limit is None:
-            return ((found.build, snippets(found.log, query)) for found in store.scan(query))
-        page = store.search(query, limit)
-        return ((build, snippets(store.log(build.id) or b"", query)) for build in page)
-
-    def number(self) -> int:
-        if self.pattern is None:
-            return self.store.count(self.query)
-        return sum(1 for _ in self.hits(None))
-
-    def shares(self, fields: Sequence[str], limit: int | None) -> list[Share]:
-        if self.pattern is None:
-            return shares_of_query(self.store, self.query, fields, limit)
-        return shares_of_builds(self.store, (build for build, _ in self.hits(None)), fields, limit)
 
 
 class _SearchCommand(TyperCommand):
@@ -103,15 +73,14 @@ def search(
     at_most_one(count=count, by=by)
     if regex and not query:
         raise UsageError("the pattern is empty")
-    parts = [parse(within)] if regex else [parse(query), parse(within)]
-    if experiment is not None:
-        parts.append(where(experiment=experiment))
     if limit is None and not (as_json or as_csv):
         limit = SHOWN
     limit = limit and min(limit, sys.maxsize - 1)
 
     with open_store(location, prefix) as store:
+        parts = [read_query(store, text) for text in ([within] if regex else [query, within])]
         if experiment is not None:
+            parts.append(where(experiment=experiment))
             find_runs(store, [experiment])  # a mistyped name must not pass for no hits
         wanted = Search(store, all_of(*parts), query if regex else None)
         if count:
@@ -119,8 +88,8 @@ def search(
         elif by:
             _print_counts(wanted, list(dict.fromkeys(by)), limit, as_json, as_csv)
         elif as_json:
-            for build, lines in wanted.hits(limit):
-                print_json(msgspec.structs.asdict(build) | {"snippets": lines})
+            for hit in wanted.hits(limit):
+                print_json(msgspec.structs.asdict(hit.build) | {"snippets": hit.snippets})
         elif as_csv:
             _print_csv(wanted, limit)
         else:
@@ -144,7 +113,7 @@ def _print_csv(wanted: Search, limit: int | None) -> None:
     if wanted.pattern is None and limit is None:
         rows = wanted.store.rows(wanted.query, BUILD_COLUMNS)
     else:
-        rows = (attrgetter(*BUILD_COLUMNS)(build) for build, _ in wanted.hits(limit))
+        rows = (attrgetter(*BUILD_COLUMNS)(hit.build) for hit in wanted.hits(limit))
     write_csv(sys.stdout, BUILD_COLUMNS, rows)
 
 

@@ -8,6 +8,7 @@ from craterlog_core.records import Build
 from craterlog_logtext.display import shorten
 from craterlog_store.matches import Snippet
 from craterlog_triage.hit_counts import Share
+from craterlog_triage.search import Hit
 from craterlog_triage.wording import count, share, some_of
 
 _RUNS_SHOWN = 5
@@ -16,11 +17,12 @@ _VALUE_CHARS = 100
 _STYLES = {"passed": "green", "failed": "bold red"}
 
 
-def print_hits(hits: Iterable[tuple[Build, list[Snippet]]]) -> list[Build]:
+def print_hits(hits: Iterable[Hit]) -> list[Build]:
     """Prints each hit as it is found, and returns their builds."""
     terminal = console()
     shown = []
-    for build, lines in hits:
+    for hit in hits:
+        build = hit.build
         shown.append(build)
         style = "yellow" if build.spurious else _STYLES.get(build.outcome, "yellow")
         name = " ".join(filter(None, (build.crate or build.source, build.version)))
@@ -34,7 +36,7 @@ def print_hits(hits: Iterable[tuple[Build, list[Snippet]]]) -> list[Build]:
             soft_wrap=True,
         )
         # A query of fields alone has no line of its own to show.
-        lines = lines or [Snippet(found.line, found.text, ()) for found in build.evidence[:1]]
+        lines = hit.snippets or [Snippet(one.line, one.text, ()) for one in build.evidence[:1]]
         for snippet in lines:
             line, position = text(""), 0
             for start, end in snippet.spans:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -39,9 +39,9 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_CHOICES = CHOICES | {"cause": tuple(CAUSES)}
 _BOUND = re.compile(r"([<>]=?)?(.*)", re.DOTALL)
 _MILLISECOND = timedelta(milliseconds=1)
+OwnCauses = Callable[[], Iterable[str | None]]
 
 
 class _Token(NamedTuple):
@@ -49,13 +49,16 @@ class _Token(NamedTuple):
     term: Query = EVERYTHING
 
 
-def parse(text: str) -> Query:
-    """Raises QueryError, with the reason, for a query that is mistyped or past a limit."""
+def parse(text: str, own_causes: OwnCauses = tuple) -> Query:
+    """Raises QueryError, with the reason, for a query that is mistyped or past a limit.
+
+    `own_causes` is asked only about a cause that is not built in.
+    """
     if len(text) > MAX_QUERY_CHARS:
         raise QueryError(f"the query is over {MAX_QUERY_CHARS} characters long")
     text = text.encode(errors="replace").decode()  # a shell can pass bytes that are not text
     try:
-        tokens = [_token(match) for match in _TOKEN.finditer(text)]
+        tokens = [_token(match, own_causes) for match in _TOKEN.finditer(text)]
         if not tokens:
             raise QueryError("it is empty; * matches every build")
         if sum(token.symbol is None for token in tokens) > MAX_TERMS:
@@ -109,7 +112,7 @@ def _take(tokens: list[_Token], symbol: str) -> bool:
     return False
 
 
-def _token(match: re.Match[str]) -> _Token:
+def _token(match: re.Match[str], own_causes: OwnCauses) -> _Token:
     if match["symbol"]:
         return _Token(match["symbol"])
     field = match["field"]
@@ -120,7 +123,7 @@ def _token(match: re.Match[str]) -> _Token:
     literal = match["bare"] is None
     value = re.sub(r'\\(["\\])', r"\1", match["quoted"]) if literal else match["bare"]
     if field:
-        return _Token(None, _field_term(field, value, literal))
+        return _Token(None, _field_term(field, value, literal, own_causes))
     return _Token(None, EVERYTHING if value == "*" and not literal else _phrase(value))
 
 
@@ -130,7 +133,7 @@ def _phrase(text: str, field: str | None = None) -> Phrase:
     return Phrase(text, field)
 
 
-def _field_term(field: str, value: str, literal: bool) -> Query:
+def _field_term(field: str, value: str, literal: bool, own_causes: OwnCauses) -> Query:
     kind = kind_of(field)
     if kind is None:
         hint = _suggestion(field, FIELDS) or "put text that holds a colon in quotation marks"
@@ -149,8 +152,11 @@ def _field_term(field: str, value: str, literal: bool) -> Query:
         return Equals(field, value)
     if value.endswith("*"):
         return Prefix(field, value[:-1])
-    if field in _CHOICES and value not in _CHOICES[field]:
-        hint = _suggestion(value, _CHOICES[field]) or f"try one of {', '.join(_CHOICES[field])}"
+    choices = CHOICES.get(field)
+    if field == "cause" and value not in CAUSES:
+        choices = tuple(dict.fromkeys(filter(None, [*CAUSES, *own_causes()])))
+    if choices and value not in choices:
+        hint = _suggestion(value, choices) or f"try one of {', '.join(choices)}"
         raise QueryError(f"{value} is no {field}; {hint}")
     return Equals(field, value)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from craterlog_core.errors import QueryError
 from craterlog_core.records import Build
 from craterlog_store.conditions import EVERYTHING, Query
-from craterlog_store.fields import DEPENDENCY, DETAILS, FIELDS, kind_of
+from craterlog_store.fields import DEPENDENCY, DETAILS, FIELDS, dependency_names, kind_of
 from craterlog_store.interface import Bucket, Store
 
 EXPERIMENT = "experiment"
@@ -56,7 +56,9 @@ def _values(build: Build, field: str) -> Iterable[Any]:
     if field.startswith(DETAILS):
         return [build.details.get(field.removeprefix(DETAILS))]
     if field == DEPENDENCY:
-        value: Any = tuple(name.partition("@")[0] for name in build.downloaded + build.compiled)
+        value: Any = dependency_names(build)
+    elif field == "roots":
+        value = tuple(root.name for root in build.roots)
     else:
         value = getattr(build, field)
     return (set(value) or [None]) if isinstance(value, tuple) else [value]

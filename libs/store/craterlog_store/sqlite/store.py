@@ -111,7 +111,9 @@ class SqliteStore(Store):
             where = sql.condition(query, parameters)
         else:
             tables, where, parameters, _ = self._select(query)
-            tables, total = f"{tables} {_PROFILE * any(shared)}", "count(*)"
+            # A build can list one name twice, as with two versions of a root.
+            total = "count(DISTINCT b.n)" if "roots" in fields else "count(*)"
+            tables = f"{tables} {_PROFILE * any(shared)}"
 
         keys, decoders = [], []
         for position, field in enumerate(fields):

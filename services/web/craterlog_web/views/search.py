@@ -6,12 +6,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from craterlog_core.records import Build
 from craterlog_store.conditions import Query
 from craterlog_store.interface import Store
-from craterlog_store.matches import Snippet, snippets
-from craterlog_store.query import parse
 from craterlog_triage.report_builder import largest_first
+from craterlog_triage.search import Hit, Search, read_query
 from craterlog_web.parameters import page_of
 from craterlog_web.site import Site
 
@@ -27,11 +25,6 @@ _MAX_HITS_FOR_FINE_FACETS = 20_000
 class SearchParameters(Struct, frozen=True, kw_only=True):
     q: Annotated[str, Meta(description="A query, as `craterlog search` takes it.")] = ""
     page: Annotated[int, Meta(ge=1, le=MAX_PAGES, description="Which page, from 1.")] = 1
-
-
-class Hit(Struct, frozen=True):
-    build: Build
-    snippets: list[Snippet]
 
 
 class Totals(Struct, frozen=True, kw_only=True):
@@ -57,18 +50,18 @@ def search(site: Site, asked: SearchParameters) -> SearchView:
     """The builds that match a query, the latest first, with snippets and facets."""
     if not asked.q.strip():
         return SearchView(query="", hits=[], totals=None, current=True, page=1, more=False)
-    store, query = site.store, parse(asked.q)
-    builds = store.search(query, HITS_PER_PAGE + 1, page_of(asked.page, HITS_PER_PAGE).start)
-    hits = [Hit(b, snippets(store.log(b.id) or b"", query)) for b in builds[:HITS_PER_PAGE]]
+    store, query = site.store, read_query(site.store, asked.q)
+    first = page_of(asked.page, HITS_PER_PAGE).start
+    hits = list(Search(store, query).hits(HITS_PER_PAGE + 1, first))
     counted = site.searches.get(query, store.revision(), partial(_totals, store, query))
     totals, current = counted or (None, True)
     return SearchView(
         query=asked.q,
-        hits=hits,
+        hits=hits[:HITS_PER_PAGE],
         totals=totals,
         current=current,
         page=asked.page,
-        more=len(builds) > HITS_PER_PAGE and asked.page < MAX_PAGES,
+        more=len(hits) > HITS_PER_PAGE and asked.page < MAX_PAGES,
     )
 
 

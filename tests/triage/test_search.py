@@ -1,0 +1,28 @@
+import pytest
+from msgspec.structs import replace
+
+from craterlog_core.errors import QueryError
+from craterlog_core.records import Root
+from craterlog_store.conditions import EVERYTHING
+from craterlog_triage.search import Search, read_query
+from tests.support.logs import make_classified
+from tests.support.runs import PASSED, failed, put_run
+from tests.support.stores import stored
+
+
+def test_a_cause_of_a_users_rule_needs_no_quotes_and_a_typo_of_it_is_refused(store):
+    found = make_classified("a", "oom")
+    stored(store, [replace(found, build=replace(found.build, cause="licence-check"))])
+    assert store.count(read_query(store, "cause:licence-check OR cause:ice")) == 1
+    with pytest.raises(QueryError, match="did you mean licence-check"):
+        read_query(store, "cause:license-check")
+
+
+def test_a_patterns_hits_are_counted_by_root_as_a_querys_are(sqlite_store):
+    put_run(
+        sqlite_store,
+        {"a": (PASSED, failed(roots=(Root("syn", "1.0.0"), Root("syn", "2.0.0"), Root("time"))))},
+    )
+    by_pattern = Search(sqlite_store, EVERYTHING, "").shares(["roots"], None)
+    assert by_pattern == [((None,), 1, 2), (("syn",), 1, 2), (("time",), 1, 2)]
+    assert Search(sqlite_store, EVERYTHING).shares(["roots"], None) == by_pattern

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from craterlog.parallel import map_batches
 from craterlog_classify.classifier import Classifier
@@ -13,7 +13,9 @@ from craterlog_classify.rules import load_rules
 from craterlog_core.errors import InputError
 from craterlog_core.records import BuildEvent, ClassifiedBuild, RawLog, now
 from craterlog_ingest.facts import describe
+from craterlog_store.conditions import where
 from craterlog_store.interface import Store
+from craterlog_triage.reconcile import Reported, add_to_live_builds, remove_doubles
 
 T = TypeVar("T")
 Finish = Callable[[Classifier, BuildEvent], T]
@@ -31,6 +33,13 @@ class Imported:
     builds: int = 0
     experiments: list[str | None] = field(default_factory=list)
     """In the order first seen. None stands for the logs that name no experiment."""
+
+
+class _Packed(NamedTuple):
+    experiment: str | None
+    log_bytes: int
+    reported: Reported | None
+    document: Any
 
 
 class _Worker(Generic[T]):
@@ -67,32 +76,40 @@ def import_logs(
     """Classifies and stores finished logs. Each commit stands, so an import can be run again."""
     imported = Imported()
     experiments: dict[str | None, None] = {}
-    pending: list[Any] = []
+    pending: list[_Packed] = []
     pending_bytes, due = 0, monotonic() + COMMIT_EVERY_S
 
     def commit() -> None:
-        rejected = store.write(pending)
+        rejected = store.write([packed.document for packed in pending])
+        add_to_live_builds(store, (packed.reported for packed in pending))
         imported.builds += len(pending) - len(rejected)
         for build_id, reason in rejected:
             on_problem(InputError(f"build {build_id}", f"the store refused it: {reason}"))
         pending.clear()
 
-    for experiment, size, packed in classify_logs(logs, rule_files, partial(_packed, store.pack)):
-        experiments[experiment] = None
+    for packed in classify_logs(logs, rule_files, partial(_packed, store.pack)):
+        experiments[packed.experiment] = None
         pending.append(packed)
-        pending_bytes += size
+        pending_bytes += packed.log_bytes
         if pending_bytes >= COMMIT_BYTES or len(pending) >= COMMIT_BUILDS or monotonic() > due:
             commit()
             pending_bytes, due = 0, monotonic() + COMMIT_EVERY_S
     if pending:
         commit()
     store.refresh()
+    if filed_under := remove_doubles(store):
+        store.refresh()
+        if None in experiments:
+            experiments |= dict.fromkeys(filed_under)
+        if not store.count(where(experiment=None)):
+            experiments.pop(None, None)
     imported.experiments = list(experiments)
     return imported
 
 
 def _packed(
     pack: Callable[[ClassifiedBuild], Any], classifier: Classifier, event: BuildEvent
-) -> tuple[str | None, int, Any]:
-    classified = ClassifiedBuild(classifier.classify(event), event.log)
-    return event.facts.experiment, len(event.log), pack(classified)
+) -> _Packed:
+    build = classifier.classify(event)
+    document = pack(ClassifiedBuild(build, event.log))
+    return _Packed(build.experiment, len(event.log), Reported.of(build), document)

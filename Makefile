@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test test-shared-servers test-rest lint docs bench bench-one-machine bench-servers servers servers-stop
+.PHONY: demo quick test test-oldest test-long test-shared-servers test-rest lint docs bench bench-one-machine bench-servers servers servers-stop
 
 demo: .venv/installed  ## Triage a small example experiment
 	$(BIN)/craterlog triage examples/demo-1 --store demo.db
@@ -20,6 +20,13 @@ test-shared-servers: .venv/installed-dev
 
 test-rest: .venv/installed-dev
 	$(BIN)/pytest --quiet -m 'not ($(SHARED))'
+
+test-oldest: .venv/installed-dev  ## The pipeline's and the store's tests, on the oldest servers
+	CRATERLOG_TEST_SERVERS=oldest $(BIN)/pytest --quiet tests/core/kafka tests/pipeline tests/store \
+		tests/cli/test_status.py tests/cli/test_prune.py
+
+test-long: .venv/installed-dev  ## Lose one of three OpenSearch nodes, and wait for offsets to expire
+	$(BIN)/pytest --quiet --long -m long
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check .

@@ -8,7 +8,7 @@ from craterlog_store.opening import open_store
 
 ROOT = Path(__file__).parent.parent
 
-pytest_plugins = ["tests.support.quick", "tests.support.servers"]
+pytest_plugins = ["tests.support.aws", "tests.support.selection", "tests.support.servers"]
 
 settings.register_profile(
     "seeded",

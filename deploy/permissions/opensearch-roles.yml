@@ -22,7 +22,10 @@ craterlog_documents:
 
 # Storing builds, and making each experiment's index.
 craterlog_writer:
-  cluster_permissions: ["indices:data/write/bulk", "indices:admin/index_template/get"]
+  cluster_permissions:
+    - "indices:data/write/bulk"
+    - "indices:data/read/mget"
+    - "indices:admin/index_template/get"
   index_permissions:
     - index_patterns: ["craterlog-builds*"]
       allowed_actions:
@@ -57,7 +60,7 @@ craterlog_setup:
         - "indices:admin/mapping/put"
         - "indices:admin/index_template/put"
 
-# craterlog prune.
+# craterlog prune, and reclassify beside it.
 craterlog_pruner:
   cluster_permissions: ["indices:data/write/bulk"]
   index_permissions:

@@ -5,16 +5,23 @@ from collections.abc import Mapping
 
 from scripts.servers.cache import maven_jars, require
 from scripts.servers.process import FRUGAL_JVM, HOST, Server, StartError, free_port
+from scripts.servers.versions import Versions, chosen_versions
 
-ARTIFACTS = ("org.apache.kafka:kafka_2.13:4.3.1", "org.slf4j:slf4j-simple:1.7.36")
 _CLUSTER_ID = "Y3JhdGVybG9nLWxvY2FsIQ"
 
 
 class KafkaBroker(Server):
     """A broker that is its own controller. Change `properties` before the first start."""
 
-    def __init__(self, properties: Mapping[str, str] | None = None, *, frugal: bool = True) -> None:
+    def __init__(
+        self,
+        properties: Mapping[str, str] | None = None,
+        *,
+        frugal: bool = True,
+        versions: Versions | None = None,
+    ) -> None:
         super().__init__("kafka")
+        self.version = (versions or chosen_versions()).kafka
         self.address = f"{HOST}:{free_port()}"
         self.controller = f"{HOST}:{free_port()}"
         self.format_options: list[str] = []
@@ -42,7 +49,8 @@ class KafkaBroker(Server):
 
     def prepare(self) -> tuple[list[str], dict[str, str]]:
         """Write the configuration, and format the data folder if it is new."""
-        jars = maven_jars("kafka", *ARTIFACTS)
+        artifact = f"org.apache.kafka:kafka_2.13:{self.version}"
+        jars = maven_jars("kafka", artifact, "org.slf4j:slf4j-simple:1.7.36")
         java = [require("java"), *self._jvm_options, "-cp", f"{jars}/*"]
         java.append("-Dorg.slf4j.simpleLogger.showDateTime=true")
         config = self.folder / "server.properties"

@@ -1,24 +1,27 @@
 """Faults for a running pipeline. Each one asserts that it really happened."""
 
+import shutil
 import signal
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from craterlog_core.errors import UnavailableError
 from scripts.servers.kafka import kafka_cluster
-from scripts.servers.opensearch import OpenSearchNode
+from scripts.servers.opensearch import opensearch_cluster
 from scripts.servers.process import running
 from tests.support.cli import wait_until
+from tests.support.nginx import Balancer
 from tests.support.pipeline import SERVICES, Pipeline
 
 RECOVERY_S = 300
 
 
 class Faults:
-    def __init__(self, pipeline, brokers, node):
+    def __init__(self, pipeline, brokers, nodes):
         self.pipeline = pipeline
         self.brokers = brokers
-        self.node = node
+        self.nodes = nodes
         self.done = Counter()
 
     def kill(self, service):
@@ -54,11 +57,34 @@ class Faults:
         self.done["restart Kafka"] += 1
 
     def restart_opensearch(self):
+        """Kills a node. Of several, it is the one that takes the writes, and its disk is lost too."""
         replica = self._at_work("index")
-        self.node.kill()
-        self._wait_until_unready([replica])
-        self.node.start()
+        if len(self.nodes) == 1:
+            (node,) = self.nodes
+            node.kill()
+            self._wait_until_unready([replica])
+        else:
+            name = wait_until(self._node_with_the_primary, RECOVERY_S)
+            (node,) = (node for node in self.nodes if node.settings["node.name"] == name)
+            node.kill()
+            shutil.rmtree(node.folder / "data")
+            assert wait_until(lambda: self._node_with_the_primary(name), RECOVERY_S) != name
+            self._at_work("index")
+        node.start()
         self.done["restart OpenSearch"] += 1
+
+    def _node_with_the_primary(self, other_than=None):
+        """Of the run's index, once every index has its second copy."""
+        store = self.pipeline.store
+        time.sleep(0.5)
+        with suppress(UnavailableError):
+            path = f"/_cat/shards/{store.names.everything}"
+            shards = store.client.call("GET", path, params={"format": "json"})
+            settled = all(s["state"] == "STARTED" and s["node"] != other_than for s in shards)
+            if settled and len(shards) == 2 * len({shard["index"] for shard in shards}):
+                ours = (s for s in shards if s["index"].startswith(store.names.builds))
+                return next((shard["node"] for shard in ours if shard["prirep"] == "p"), None)
+        return None
 
     def _at_work(self, service):
         """The service's replica, once it has been seen to finish a batch."""
@@ -74,18 +100,20 @@ class Faults:
 
 
 @contextmanager
-def breakable_pipeline(folder, *, brokers=1, partitions=4):
+def breakable_pipeline(folder, *, brokers=1, nodes=1, partitions=4):
     """Servers of its own and one replica of each service, as `Faults`."""
-    cluster, node = kafka_cluster(brokers), OpenSearchNode()
+    cluster, search = kafka_cluster(brokers), opensearch_cluster(nodes)
+    balancers = [Balancer(search)] if nodes > 1 else []
+    url = (balancers or search)[0].url
     bootstrap = ",".join(broker.address for broker in cluster)
     variables = {
         "CRATERLOG_PARTITIONS": str(partitions),
         "CRATERLOG_KAFKA_SESSION_TIMEOUT_S": "4",
     }
     with (
-        running(node, *cluster),
-        Pipeline(bootstrap, node.url, "faults", folder, **variables) as pipeline,
+        running(*search, *cluster, *balancers),
+        Pipeline(bootstrap, url, "faults", folder, **variables) as pipeline,
     ):
         for service in SERVICES:
             pipeline.start(service)
-        yield Faults(pipeline, cluster, node)
+        yield Faults(pipeline, cluster, search)

@@ -19,6 +19,10 @@ events {{}}
 http {{
   access_log off; client_max_body_size 1m;
   client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+  {}
+}}
+"""
+_SIGN_IN = """
   ssl_certificate server.pem; ssl_certificate_key server.pem;
   server {{
     listen {host}:{password_port} ssl;
@@ -30,7 +34,6 @@ http {{
     ssl_client_certificate ca.pem; ssl_verify_client on;
     location / {{ proxy_pass {upstream}; }}
   }}
-}}
 """
 
 
@@ -60,11 +63,32 @@ class Nginx(Server):
         stranger.private_key_and_cert_chain_pem.write_to_path(folder / "stranger.pem")
         digest = b64encode(sha1(PASSWORD.encode()).digest()).decode()
         (folder / "users").write_text(f"{USERNAME}:{{SHA}}{digest}\n")
-        config = _CONFIG.format(host=HOST, upstream=self._upstream, **self._ports)
-        (folder / "nginx.conf").write_text(config)
+        (folder / "nginx.conf").write_text(_CONFIG.format(self.configuration()))
         return [str(require("nginx")), "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"], {}
+
+    def configuration(self):
+        return _SIGN_IN.format(host=HOST, upstream=self._upstream, **self._ports)
 
     def answers(self):
         with suppress(OSError), socket.create_connection((HOST, self._ports["certificate_port"])):
             return True
         return False
+
+
+class Balancer(Nginx):
+    """One `url` for a cluster. As by default, a write that reached a node is not sent to another."""
+
+    def __init__(self, nodes):
+        super().__init__(None)
+        self._nodes = nodes
+        self._port = self._ports["certificate_port"]
+        self.url = f"http://{HOST}:{self._port}"
+
+    def configuration(self):
+        servers = " ".join(f"server {HOST}:{node.port};" for node in self._nodes)
+        return f"""
+        upstream cluster {{ {servers} }}
+        server {{
+          listen {HOST}:{self._port}; client_max_body_size 20m;
+          location / {{ proxy_pass http://cluster; }}
+        }}"""

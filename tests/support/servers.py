@@ -1,7 +1,7 @@
 """Fixtures for real Kafka and OpenSearch.
 
 Each server is the first of: the one named in the environment, the one that `make servers`
-started, a container, a process of our own.
+started, a container, a process of our own. For the oldest versions it is always the last.
 """
 
 import os
@@ -15,6 +15,7 @@ from scripts.servers import pair
 from scripts.servers.cache import UnavailableError
 from scripts.servers.kafka import KafkaBroker
 from scripts.servers.opensearch import OpenSearchNode
+from scripts.servers.versions import NEWEST, chosen_versions
 
 KAFKA_IMAGE = "confluentinc/cp-kafka:7.6.0"
 OPENSEARCH_IMAGE = "opensearchproject/opensearch:3.5.0"
@@ -38,14 +39,15 @@ _NAMED = pair.addresses() | {
     if (value := os.environ.get(name))
     and (name == "CRATERLOG_KAFKA" or value.startswith(("http://", "https://")))
 }
+_ANY_WILL_DO = chosen_versions() is NEWEST
 
 
 @pytest.fixture(scope="session")
 def kafka():
     """Bootstrap servers of a Kafka that tests share, and must not stop."""
-    if named := _NAMED.get("CRATERLOG_KAFKA"):
+    if _ANY_WILL_DO and (named := _NAMED.get("CRATERLOG_KAFKA")):
         yield named
-    elif _docker_answers():
+    elif _ANY_WILL_DO and _docker_answers():
         from testcontainers.community.kafka import KafkaContainer
 
         container = KafkaContainer(KAFKA_IMAGE).with_kraft()
@@ -59,9 +61,9 @@ def kafka():
 @pytest.fixture(scope="session")
 def opensearch():
     """The URL of an OpenSearch that tests share, and must not stop."""
-    if named := _NAMED.get("CRATERLOG_STORE"):
+    if _ANY_WILL_DO and (named := _NAMED.get("CRATERLOG_STORE")):
         yield named
-    elif _docker_answers():
+    elif _ANY_WILL_DO and _docker_answers():
         from testcontainers.community.opensearch import OpenSearchContainer
 
         with OpenSearchContainer(OPENSEARCH_IMAGE) as container:

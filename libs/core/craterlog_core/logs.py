@@ -13,7 +13,7 @@ from craterlog_core.settings import load
 
 # Below WARNING these print passwords or whole URLs. Above it they repeat, many times a second,
 # what our own code reports once.
-_CLIENT_LOGGERS = ("kafka", "opensearch", "urllib3", "httpx", "httpcore")
+_CLIENT_LOGGERS = ("kafka", "opensearch", "urllib3", "httpx", "httpcore", "botocore")
 
 
 class LogSettings(BaseSettings):

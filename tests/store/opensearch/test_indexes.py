@@ -59,6 +59,19 @@ def test_past_the_cap_experiments_share_an_index_and_stay_there(monkeypatch, ope
         assert store.delete(where(experiment="pr-2")) == 1
 
 
+def test_an_experiment_stays_in_the_shared_index_when_its_placement_is_lost(
+    monkeypatch, opensearch, prefix
+):
+    monkeypatch.setenv("CRATERLOG_OPENSEARCH_MAX_INDEXES", "0")
+    with open_store(opensearch, prefix, create=True) as store:
+        store.put([*builds_of("pr-1"), make_classified(experiment="pr-2", toolchain=None)])
+        store.client.call("DELETE", f"/{store.names.documents_index}")
+    monkeypatch.setenv("CRATERLOG_OPENSEARCH_MAX_INDEXES", "10")
+    with open_store(opensearch, prefix) as store:
+        stored(store, builds_of("pr-1", "pr-2"))
+        assert contents(store) == {"pr-2": ["pr-2"], "shared": ["pr-1", "pr-2"]}
+
+
 def test_writers_that_disagree_on_the_cap_still_agree_on_the_index(monkeypatch, opensearch, prefix):
     writers = []
     for cap in ("0", "100", "0", "100"):
@@ -135,8 +148,9 @@ def test_a_mistyped_prefix_is_not_an_empty_store(opensearch, prefix):
 
 
 def test_setting_up_again_keeps_an_operators_settings(opensearch, prefix, cluster_store):
-    template = cluster_store.names.builds_template()
-    template["template"]["settings"] = BUILD_SETTINGS | {"number_of_shards": 2}
+    template = cluster_store.names.builds_template(
+        {"number_of_shards": "2", "number_of_replicas": "0"}
+    )
     cluster_store.client.call("PUT", f"/_index_template/{prefix}-builds", template)
     with open_store(opensearch, prefix, create=True) as store:
         stored(store, builds_of("pr-1"))
@@ -144,6 +158,24 @@ def test_setting_up_again_keeps_an_operators_settings(opensearch, prefix, cluste
     health = check_health(opensearch, prefix)
     assert (health.status, health.indexes, health.builds, health.problems) == ("green", 1, 1, [])
     assert 0 < health.disk_free_bytes <= health.disk_total_bytes
+
+
+def test_variables_shape_new_indexes_until_others_are_given(monkeypatch, opensearch, prefix):
+    def new_index(experiment, **variables):
+        with monkeypatch.context() as patch:
+            for name, value in variables.items():
+                patch.setenv(f"CRATERLOG_OPENSEARCH_{name}", value)
+            with open_store(opensearch, prefix, create=True) as store:
+                stored(store, builds_of(experiment))
+                (found,) = store.client.call(
+                    "GET", f"/{store.names.own_index(experiment)}"
+                ).values()
+        names = ("number_of_shards", "auto_expand_replicas", "refresh_interval")
+        return [found["settings"]["index"][name] for name in names]
+
+    assert new_index("pr-1") == ["1", "0-1", "1s"]
+    assert new_index("pr-2", SHARDS="2", REPLICAS="0") == ["2", "false", "1s"]
+    assert new_index("pr-3", REFRESH_INTERVAL="5s") == ["2", "false", "5s"]
 
 
 def test_a_newer_or_foreign_format_is_refused(opensearch, prefix, cluster_store):

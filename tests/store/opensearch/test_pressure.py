@@ -1,8 +1,9 @@
-"""A node of our own that runs out of disk, and out of room for a request."""
+"""A node of our own that runs out of disk and of room for a request, and has a host's rules."""
 
+import httpx
 import pytest
 
-from craterlog_core.errors import UnavailableError
+from craterlog_core.errors import StoreError, UnavailableError
 from craterlog_store.conditions import EVERYTHING, where
 from craterlog_store.opening import open_store
 from craterlog_store.opensearch.health import check_health
@@ -28,6 +29,7 @@ def node():
         f"{DISK}.reroute_interval": "0s",
         "cluster.info.update.interval": "10s",  # the least that it takes
         "indexing_pressure.memory.limit": "1mb",
+        "node.attr.zone": "a",
     }
     with skip_if_unavailable(), OpenSearchNode(settings) as running:
         yield running
@@ -42,6 +44,35 @@ def test_a_bulk_too_large_for_the_heap_is_split(node):
         assert store.count(EVERYTHING) == 10
         with pytest.raises(UnavailableError, match=r"answered 429 \w*rejected_execution"):
             store.put([build("large", 2_000_000)])
+
+
+def test_a_cluster_with_rules_for_zones_and_refreshes_names_the_settings_that_meet_them(
+    node, monkeypatch
+):
+    zones = "cluster.routing.allocation.awareness"
+    rules = {
+        f"{zones}.attributes": "zone",
+        f"{zones}.force.zone.values": "a,b,c",
+        f"{zones}.balance": "true",
+        "cluster.default.index.refresh_interval": "5s",
+        "cluster.minimum.index.refresh_interval": "5s",
+    }
+
+    def use():
+        with open_store(node.url, "zones", create=True) as store:
+            store.documents.put("mark", "a", 1)
+            stored(store, [make_classified()])
+            return store.count(EVERYTHING)
+
+    httpx.put(f"{node.url}/_cluster/settings", json={"persistent": rules}).raise_for_status()
+    try:
+        for name, value in {"REFRESH_INTERVAL": "5s", "REPLICAS": "2"}.items():
+            with pytest.raises(StoreError, match=f"set CRATERLOG_OPENSEARCH_{name}"):
+                use()
+            monkeypatch.setenv(f"CRATERLOG_OPENSEARCH_{name}", value)
+        assert use() == 1
+    finally:
+        httpx.put(f"{node.url}/_cluster/settings", json={"persistent": dict.fromkeys(rules)})
 
 
 def test_a_full_disk_holds_writes_up_and_loses_nothing(node):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import ssl
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from kafka.net.compat import KafkaNetClient
 from craterlog_core.errors import UnavailableError, UsageError
 from craterlog_core.kafka.settings import KafkaSettings
 from craterlog_core.settings import load
+from craterlog_core.tls import certificate_problem
 
 _PREFIX = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(\.[\w-]{1,63})*\.?)(:(?P<port>\d{1,5}))?")
@@ -121,11 +123,16 @@ class Cluster:
                 raise UnavailableError(f"{self} {problem}") from error
 
     def _explain(self, cause: Exception | None) -> str:
+        if cause and isinstance(cause.__context__, ssl.SSLCertVerificationError):
+            return certificate_problem(cause.__context__, "CRATERLOG_KAFKA_CA_FILE")
         reason = re.sub(r"^\w+Error: ", "", str(cause or "no answer"))
         # A broker hangs up right after refusing a password, and the client often sees only that.
         # So does one that is restarting, which is why neither is a RefusedError.
         hung_up = reason == "socket disconnected"
-        if self.settings.username and (hung_up or isinstance(cause, _FAILED_SIGN_INS)):
+        refused = hung_up or isinstance(cause, _FAILED_SIGN_INS)
+        if refused and self.settings.uses_tokens:
+            return "did not let us sign in: check the SASL mechanism, and who the token is for"
+        if refused and self.settings.username:
             return "did not let us sign in: check the user name, password and SASL mechanism"
         if hung_up:
             return "hung up: check whether it wants TLS or SASL"

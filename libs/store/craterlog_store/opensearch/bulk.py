@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from craterlog_core.batches import batches
 from craterlog_core.errors import UnavailableError
@@ -20,13 +20,19 @@ _BAD_DOCUMENT = (
     "strict_dynamic_mapping_exception",
     "illegal_argument_exception",
 )
+_ITEM_FIELDS = ("status", "error", "_index", "_id", "_seq_no", "_primary_term")
 
 Item = TypeVar("Item")
+OnItems = Callable[[list[dict[str, Any]]], None]
 
 
 def write_all(
-    client: Client, builds: Sequence[Packed], indexes: Mapping[str | None, str]
+    client: Client,
+    builds: Sequence[Packed],
+    indexes: Mapping[str | None, str],
+    on_items: OnItems | None = None,
 ) -> list[Rejection]:
+    """`on_items` sees what the server says of each build, at each attempt."""
     rejections, sendable = [], []
     for build in builds:
         # One such id would fail the whole request.
@@ -35,7 +41,7 @@ def write_all(
         else:
             rejections.append(Rejection(build.id, f"an id takes 1 to {_MAX_ID_BYTES} bytes"))
     for batch in by_size(sendable, lambda build: len(build.document)):
-        rejections += _write(client, batch, indexes)
+        rejections += _write(client, batch, indexes, on_items)
     return rejections
 
 
@@ -48,17 +54,22 @@ def _write(
     client: Client,
     batch: list[Packed],
     indexes: Mapping[str | None, str],
+    on_items: OnItems | None,
     pauses_s: Sequence[float] = _PAUSES_S,
 ) -> list[Rejection]:
     body = b"".join(_lines(build, indexes[build.experiment]) for build in batch)
-    params = {"filter_path": "items.*.status,items.*.error"}
+    fields = _ITEM_FIELDS if on_items else _ITEM_FIELDS[:2]
+    params = {"filter_path": ",".join(f"items.*.{field}" for field in fields)}
     reply = client.send("POST", "/_bulk", body, params=params, expect=[413, 429])
     if reply.refusal is None:
-        rejections, refusal = _sort_items(batch, reply.body["items"])
+        items = [item["index"] for item in reply.body["items"]]
+        if on_items:
+            on_items(items)
+        rejections, refusal = _sort_items(batch, items)
     elif len(batch) > 1:
         # Too large for a proxy or for the node's heap, it would be refused at this size for ever.
-        half = len(batch) // 2
-        return _write(client, batch[:half], indexes) + _write(client, batch[half:], indexes)
+        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+        return [one for half in halves for one in _write(client, half, indexes, on_items)]
     elif reply.refusal.status == 413:
         return [Rejection(batch[0].id, f"{len(body)} bytes are more than the server takes (413)")]
     else:
@@ -69,20 +80,20 @@ def _write(
     if refusal.status == 429 and not refusal.blocked and pauses_s:
         time.sleep(pauses_s[0])
         # All of it again, so that among equals the last still wins.
-        return _write(client, batch, indexes, pauses_s[1:])
+        return _write(client, batch, indexes, on_items, pauses_s[1:])
     if refusal.status == 404:
         raise UnavailableError(f"{client.name} dropped an index while it was being written")
     raise client.error(refusal)
 
 
 def _sort_items(
-    batch: list[Packed], items: list[dict[str, dict[str, int]]]
+    batch: list[Packed], items: list[dict[str, Any]]
 ) -> tuple[list[Rejection], Refusal | None]:
     """The builds that can never be stored, and what, if anything, held up the others."""
     rejections = []
     for build, item in zip(batch, items, strict=True):
-        if error := item["index"].get("error"):
-            refusal = Refusal.of(item["index"]["status"], error)
+        if error := item.get("error"):
+            refusal = Refusal.of(item["status"], error)
             if refusal.kind in _BAD_DOCUMENT:
                 rejections.append(Rejection(build.id, f"{refusal.kind}: {refusal.reason}"))
             elif refusal.kind != _OUTRANKED:

@@ -8,15 +8,20 @@ from typing import Any
 import msgspec
 from opensearchpy import ConnectionTimeout, TransportError, Urllib3HttpConnection
 
-from craterlog_core.errors import CraterlogError, StoreError, UnavailableError
+from craterlog_core.errors import CraterlogError, StoreError, UnavailableError, UsageError
 from craterlog_logtext.display import shorten
 from craterlog_store.opensearch.address import parse_address
 from craterlog_store.opensearch.settings import OpenSearchSettings, root_cause
+from craterlog_store.opensearch.signing import aws_signer
 
 # For requests whose time grows with the data, such as deleting by query.
 PATIENT_S = 3600
 _EVERY_STATUS = range(100, 1000)
 _MAX_REASON_CHARS = 300
+_CLUSTER_RULES = {
+    "awareness attributes": "REPLICAS",
+    "minimum.index.refresh_interval": "REFRESH_INTERVAL",
+}
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -52,6 +57,9 @@ class Refusal(msgspec.Struct, frozen=True):
             return (
                 f"{answer}: check CRATERLOG_OPENSEARCH_USERNAME and CRATERLOG_OPENSEARCH_PASSWORD"
             )
+        for complaint, variable in _CLUSTER_RULES.items():
+            if complaint in self.reason:
+                return f"{answer}: set CRATERLOG_OPENSEARCH_{variable} to suit the cluster"
         return answer
 
 
@@ -83,14 +91,18 @@ class Client:
     def __init__(self, url: str, settings: OpenSearchSettings) -> None:
         address = parse_address(url)
         self.name = f"OpenSearch at {address.url}"
-        self._settings = settings
+        self.settings = settings
+        headers = settings.authorization(address)
+        if headers and settings.aws_region:
+            raise UsageError("sign in to OpenSearch with a password or with AWS_REGION, not both")
         self._connection = _QuietConnection(
             address.host,
             address.port,
             use_ssl=address.tls,
             url_prefix=address.path,
             ssl_context=settings.tls_context(address),
-            headers=settings.authorization(address),
+            headers=headers,
+            http_auth=aws_signer(settings.aws_region) if settings.aws_region else None,
             timeout=settings.timeout_s,
             pool_maxsize=16,
         )
@@ -125,11 +137,16 @@ class Client:
             except msgspec.DecodeError:
                 raise StoreError(f"{self.name} does not answer as OpenSearch does") from None
         refusal = Refusal.of(status, _error_in(text))
+        if status in (401, 403) and not refusal.kind and self.settings.aws_region:
+            raise StoreError(
+                f"{self.name} answered {status}: check the AWS credentials, the domain's access"
+                " policy and CRATERLOG_OPENSEARCH_AWS_REGION"
+            )
         if status in expect or refusal.kind in expect:
             return Reply(None, refusal)
         # nginx ends the handshake first, and then says so in HTML.
         if status == 400 and not refusal.kind and "SSL certificate" in text:
-            raise StoreError(f"{self.name} {self._settings.wants_certificate()}")
+            raise StoreError(f"{self.name} {self.settings.wants_certificate()}")
         raise self.error(refusal)
 
     def create_index(self, name: str, definition: object = None) -> None:
@@ -145,10 +162,12 @@ class Client:
     def _unreachable(self, error: TransportError) -> CraterlogError:
         if isinstance(error, ConnectionTimeout):
             return UnavailableError(f"{self.name} did not answer in time")
+        if isinstance(error.info, CraterlogError):  # from signing the request
+            return error.info
         cause = root_cause(error)
         # A server that goes away in mid-sentence raises another subclass.
         if type(cause) is ssl.SSLError or isinstance(cause, ssl.SSLCertVerificationError):
-            return StoreError(f"{self.name} {self._settings.tls_problem(cause)}")
+            return StoreError(f"{self.name} {self.settings.tls_problem(cause)}")
         reason = getattr(cause, "strerror", None) or shorten(ascii(cause), _MAX_REASON_CHARS)
         return UnavailableError(f"{self.name} cannot be reached: {reason}")
 

@@ -49,9 +49,8 @@ class OpenSearchDocuments(Documents):
         body = {"kind": kind, "key": key, "json": to_json(value).decode()}
         reply = self._client.send("PUT", path, body, params=params, expect=[404, _CONFLICT])
         if reply.refusal and reply.refusal.status == 404:
-            self._client.create_index(
-                self._names.documents_index, self._names.documents_definition()
-            )
+            definition = self._names.documents_definition(self._client.settings.copies())
+            self._client.create_index(self._names.documents_index, definition)
             reply = self._client.send("PUT", path, body, params=params, expect=[_CONFLICT])
         return None if reply.refusal else _version(reply.body)
 

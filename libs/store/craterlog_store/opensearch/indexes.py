@@ -1,12 +1,16 @@
 """The template, the indexes that it shapes, and which index each experiment's builds go to."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from typing import Any
 
 from craterlog_core.errors import StoreError
+from craterlog_store.conditions import Equals, Exists, all_of
 from craterlog_store.interface import Documents
 from craterlog_store.opensearch.client import Client
 from craterlog_store.opensearch.mapping import BUILD_MAPPINGS, FORMAT, Names
+from craterlog_store.opensearch.reading import Reader
+from craterlog_store.opensearch.translate import to_dsl
 
 PLACEMENT = "placement"
 
@@ -43,15 +47,18 @@ class Indexes:
         return template is not None and self._template_format(template) > 0
 
     def install_template(self) -> None:
-        """One that is there keeps whatever an operator gave it, and gains the fields it lacks."""
-        template = self._template()
-        if template is None:
-            template = self._names.builds_template()
-        elif self._template_format(template) < FORMAT:
-            template["template"]["mappings"] = _upgraded(template["template"]["mappings"])
+        """One that is there gains the fields it lacks, and the settings that variables give."""
+        settings, found = self._client.settings, self._template()
+        if found is None:
+            wanted = self._names.builds_template(settings.index_settings())
         else:
-            return
-        self._client.call("PUT", f"/_index_template/{self._names.builds}", template)
+            wanted = deepcopy(found)
+            if self._template_format(found) < FORMAT:
+                wanted["template"]["mappings"] = _upgraded(found["template"]["mappings"])
+            if given := settings.index_settings(only_given=True):
+                wanted["template"].setdefault("settings", {}).setdefault("index", {}).update(given)
+        if wanted != found:
+            self._client.call("PUT", f"/_index_template/{self._names.builds}", wanted)
 
     def existing(self) -> set[str]:
         return set(self._client.call("GET", f"/{self._names.pattern}/_alias"))
@@ -69,12 +76,20 @@ class Indexes:
                 self.install_template()
                 self._client.create_index(index)
                 existing.add(index)
-            if index not in self._up_to_date:
-                # A strict mapping of an older format would reject a build with a newer field.
-                found = self._client.call("GET", f"/{index}/_mapping", expect=[404])
-                if found:
-                    self._upgrade(index, found[index]["mappings"])
+            self._bring_up_to_date(index)
         return chosen
+
+    def locate(self, experiments: Collection[str | None]) -> dict[str | None, str]:
+        """The only index that can hold each experiment's builds now. It may not exist."""
+        existing = self.existing()
+        own = {name: name and self._names.own_index(name) for name in experiments}
+        found = {
+            name: index if index and index in existing else self._names.shared
+            for name, index in own.items()
+        }
+        for index in existing.intersection(found.values()):
+            self._bring_up_to_date(index)
+        return found
 
     def drop(self, index: str) -> None:
         self._client.call("DELETE", f"/{index}", expect=[404])
@@ -91,10 +106,26 @@ class Indexes:
         if own in existing:
             return own
         while (placed := self._documents.get(PLACEMENT, own)) is None:
-            index = self._names.shared if self.is_full(existing) else own
+            shares = self.is_full(existing) or self._is_in_shared(experiment)
+            index = self._names.shared if shares else own
             if self._documents.swap(PLACEMENT, own, index, None):
                 return index
         return str(placed.value)
+
+    def _is_in_shared(self, experiment: str) -> bool:
+        """It may have been placed there by a record that was lost with the index of documents."""
+        shared = self._names.shared
+        self._client.call("POST", f"/{shared}/_refresh", expect=[404])
+        # Builds that lack either are there whichever index their experiment has.
+        placed = all_of(Equals("experiment", experiment), Exists("crate_id"), Exists("toolchain"))
+        return Reader(self._client, shared).count(to_dsl(placed)) > 0
+
+    def _bring_up_to_date(self, index: str) -> None:
+        """A strict mapping of an older format would reject a build with a newer field."""
+        if index not in self._up_to_date and (
+            found := self._client.call("GET", f"/{index}/_mapping", expect=[404])
+        ):
+            self._upgrade(index, found[index]["mappings"])
 
     def _template(self) -> dict[str, Any] | None:
         found = self._client.call("GET", f"/_index_template/{self._names.builds}", expect=[404])

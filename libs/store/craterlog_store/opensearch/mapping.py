@@ -70,11 +70,8 @@ BUILD_MAPPINGS: dict[str, Any] = {
         CHECKSUM: {"type": "integer"},
     },
 }
-_ONE_SHARD = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
-BUILD_SETTINGS: dict[str, Any] = _ONE_SHARD | {
+BUILD_SETTINGS: dict[str, Any] = {
     "codec": "best_compression",
-    # Set, although it is the default: left unset, an index that nobody searches stops refreshing.
-    "refresh_interval": "1s",
     # A remembered deletion would outrank the same build imported again, and silently drop it.
     "gc_deletes": "-1",
     "query.default_field": [TEXT],
@@ -120,21 +117,21 @@ class Names:
         digest = blake2b(experiment.encode(errors="replace"), digest_size=10).hexdigest()
         return f"{self.builds}-{slug or 'x'}-{digest}"
 
-    def builds_template(self) -> dict[str, Any]:
+    def builds_template(self, settings: dict[str, str]) -> dict[str, Any]:
         return {
             "index_patterns": [self.pattern],
             # Above the catch-all templates that clusters tend to have.
             "priority": 200,
             "template": {
-                "settings": BUILD_SETTINGS,
+                "settings": BUILD_SETTINGS | settings,
                 "mappings": BUILD_MAPPINGS,
                 "aliases": {self.builds: {}},
             },
         }
 
-    def documents_definition(self) -> dict[str, Any]:
+    def documents_definition(self, copies: dict[str, str]) -> dict[str, Any]:
         return {
-            "settings": _ONE_SHARD,
+            "settings": {"number_of_shards": "1"} | copies,
             "mappings": DOCUMENT_MAPPINGS,
             "aliases": {self.documents: {}},
         }

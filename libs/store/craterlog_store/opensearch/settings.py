@@ -5,11 +5,12 @@ import ssl
 from base64 import b64encode
 from pathlib import Path
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, SecretStr
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from craterlog_core.errors import UsageError
 from craterlog_core.settings import secret
+from craterlog_core.tls import certificate_problem
 from craterlog_store.opensearch.address import Address
 
 
@@ -66,10 +67,7 @@ class HttpSettings(BaseSettings):
     def tls_problem(self, error: ssl.SSLError) -> str:
         """What to say of a server with which the handshake failed."""
         if isinstance(error, ssl.SSLCertVerificationError):
-            return (
-                f"has a certificate that cannot be verified ({error.verify_message}):"
-                f" check the URL and {self.variable('ca_file')}"
-            )
+            return certificate_problem(error, self.variable("ca_file"))
         if re.search("ALERT.*(CERTIFICATE|UNKNOWN_CA)", str(error.reason)):
             return self.wants_certificate()
         return f"refused TLS ({error.reason}): check that it speaks https"
@@ -91,6 +89,38 @@ class OpenSearchSettings(HttpSettings):
     max_indexes: NonNegativeInt = Field(
         default=200, description="How many experiments get an index of their own."
     )
+    shards: PositiveInt = Field(default=1, description="Of each new index of builds.")
+    replicas: str = Field(
+        default="0-1",
+        pattern=r"^\d{1,3}(-(\d{1,3}|all))?$",
+        description="Further copies of each new index: a number, or a range that grows with the"
+        " cluster. A cluster that enforces three zones needs `2`.",
+    )
+    refresh_interval: str = Field(
+        default="1s",
+        pattern=r"^[1-9]\d*(ms|s|m)$",
+        description="How soon a new index shows the builds written to it.",
+    )
+    aws_region: str | None = Field(
+        default=None, description="Signs requests with SigV4, for an Amazon domain in this region."
+    )
+
+    def copies(self) -> dict[str, str]:
+        """OpenSearch has one setting for a number of replicas, and another for a range."""
+        if "-" in self.replicas:
+            return {"auto_expand_replicas": self.replicas}
+        return {"auto_expand_replicas": "false", "number_of_replicas": self.replicas}
+
+    def index_settings(self, *, only_given: bool = False) -> dict[str, str]:
+        """For an index of builds. With `only_given`, what was left to its default is left out."""
+        by_field = {
+            "shards": {"number_of_shards": str(self.shards)},
+            "replicas": self.copies(),
+            # Never left unset: an index that nobody searches would then stop refreshing.
+            "refresh_interval": {"refresh_interval": self.refresh_interval},
+        }
+        fields = [name for name in by_field if name in self.model_fields_set or not only_given]
+        return {name: value for field in fields for name, value in by_field[field].items()}
 
 
 def root_cause(error: BaseException) -> BaseException:

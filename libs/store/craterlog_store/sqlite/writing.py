@@ -56,6 +56,12 @@ def add(connection: sqlite3.Connection, packed: Sequence[Packed]) -> None:
     connection.executemany(_ADD_WORDS, [(n, b.text) for n, b in numbered if n > last])
 
 
+def still_there(connection: sqlite3.Connection, packed: Sequence[Packed]) -> list[Packed]:
+    ids = to_json([build.id for build in packed])
+    found = set(connection.execute(f"SELECT id FROM builds WHERE id {_LISTED}", (ids,)))
+    return [build for build in packed if (build.id,) in found]
+
+
 def remove(connection: sqlite3.Connection, numbers: Sequence[int]) -> None:
     _drop_rows(connection, numbers)
     _forget_words(connection, numbers)

@@ -1,4 +1,4 @@
-"""`pytest --quick` runs the tests that stay in their own process.
+"""`pytest --quick` runs the tests that stay in their own process; `--long` adds the longest.
 
 Nearly all of the suite's time goes to other programs: servers, a browser, pip, cargo, and the
 command itself. A test is skipped as it starts one, so there is no list of slow tests to keep.
@@ -11,6 +11,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="skip tests that start another program")
+    parser.addoption("--long", action="store_true", help="run the tests that are marked long")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -22,6 +23,8 @@ def pytest_runtest_protocol(item):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("long"):
+        pytest.skip("takes minutes: `make test-long` runs it")
     # Playwright starts its driver from an event loop, which would swallow the skip.
     in_browser = hasattr(item.module, "sync_playwright")
     if item.config.getoption("quick") and (in_browser or item.get_closest_marker("servers")):

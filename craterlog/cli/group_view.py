@@ -1,5 +1,6 @@
 """Groups of like failures in a terminal."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, RenderableType
@@ -24,6 +25,7 @@ _FLAG_STYLES = {"new": "bold reverse yellow", "back": "bold reverse red"}
 _EVIDENCE_LINES = 3
 _EVIDENCE_CHARS = 300
 _NAMES = 3
+_ROOTS = 5
 _PAGE_COLUMNS = 120
 
 
@@ -124,17 +126,42 @@ def labelled(label: str, value: object) -> Table:
 
 def _who_and_where(group: Group, whole: bool) -> Iterator[RenderableType]:
     example = group.example
-    if culprits := wording.culprit_text(group, len(group.culprits) if whole else 3):
-        yield labelled("broken", culprits)
+    most = sys.maxsize if whole else _NAMES
     if group.verdict == "changed" and example.start_title:
         yield labelled("before", example.start_title)
+    if warning := group.warning:
+        cited = f" ({warning.issue})" if warning.issue else ""
+        yield labelled("warned", shorten(warning.text, _EVIDENCE_CHARS) + cited)
+    yield from _roots(group, sys.maxsize if whole else _ROOTS)
+    yield from (labelled(*remark) for remark in wording.group_remarks(group, most))
+    for other in group.similar[:most]:
+        yield labelled("similar", f"{other.fingerprint} is about {other.subject} too")
     first = CrateName(example.crate, example.version)
-    others = [name for name in group.crates[: None if whole else _NAMES] if name != first]
-    names = [str(name) for name in (first, *others)][: None if whole else _NAMES]
+    if whole:
+        crates = sorted(group.crates, key=lambda crate: crate != first)
+        names = [f"{crate}{wording.crate_remarks(crate)}" for crate in crates]
+    else:
+        others = [crate for crate in group.crates[:_NAMES] if crate != first]
+        names = [str(name) for name in (first, *others)][:_NAMES]
     yield labelled("crates" if group.size > 1 else "crate", wording.some_of(names, group.size))
     yield from _logs(example)
     if whole and group.advice:
         yield labelled("advice", group.advice)
+
+
+def _roots(group: Group, most: int) -> Iterator[RenderableType]:
+    roots = wording.roots_worth_showing(group)
+    if not roots:
+        return
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for heading in wording.ROOT_COLUMNS:
+        table.add_column(heading, overflow="fold")
+    for root in roots[:most]:
+        name, *cells = wording.root_cells(group, root)
+        table.add_row(text(name, "cyan"), *map(text, cells))
+    yield table
+    if rest := len(roots[most:]):
+        yield Text(f"and {wording.count(rest, 'more root')}", "dim")
 
 
 def _logs(example: Example) -> Iterator[RenderableType]:

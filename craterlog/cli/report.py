@@ -106,7 +106,7 @@ def _report(store: Store, run: Run, limit: int | None = None) -> "Report":
     from craterlog_triage.summaries import report_and_keep
 
     found = report_and_keep(store, run)
-    add_evidence(store, leading_groups(found, limit or 0))
+    add_evidence(store, found, leading_groups(found, limit or 0))
     return found
 
 
@@ -158,22 +158,20 @@ def _print_markdown(store: Store, runs: list[Run], links: "LogLinks", limit: int
 def _print_csv(store: Store, runs: list[Run]) -> None:
     from craterlog_triage.crates import judge_crates
     from craterlog_triage.experiments import find_runs
+    from craterlog_triage.regrouping import Grouping
     from craterlog_triage.spreadsheet import CRATE_COLUMNS, crate_rows, write_csv
 
     found = [find_runs(store, run) for run in runs]
-    rows = (row for run in found for row in crate_rows(run[0].name, judge_crates(store, run)))
-    write_csv(sys.stdout, CRATE_COLUMNS, rows)
+    grouping = Grouping(store)
+    tables = (crate_rows(run[0].name, judge_crates(store, run), grouping) for run in found)
+    write_csv(sys.stdout, CRATE_COLUMNS, (row for rows in tables for row in rows))
 
 
 def _groups(store: Store, run: Run, fingerprint: str) -> "tuple[Report, list[Group]]":
-    """A fingerprint can have a group under several verdicts. The most urgent comes first."""
-    from craterlog_triage.report import add_evidence, find_group
+    from craterlog_triage.report import find_groups
 
     found = _report(store, run)
-    first = find_group(found, fingerprint)
-    groups = [group for group in found.groups if group.fingerprint == first.fingerprint]
-    add_evidence(store, groups)
-    return found, groups
+    return found, find_groups(store, found, fingerprint)
 
 
 def _print_group(store: Store, run: Run, fingerprint: str, as_json: bool) -> None:

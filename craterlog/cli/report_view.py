@@ -162,6 +162,9 @@ def _next_steps(report: Report, repeats: Sequence[str]) -> list[tuple[str, str]]
             ("draft an issue", f"craterlog report {run} --issue {first.fingerprint}"),
             ("remember it", f"craterlog mark {first.fingerprint} filed --link URL"),
         ]
+    if alike := next((group for group in reversed(report.groups) if group.similar), None):
+        same_as = f"{alike.fingerprint} --same-as {alike.similar[0].fingerprint}"
+        steps.append(("join, if one cause", f"craterlog mark {same_as}"))
     if any(report.verdicts[verdict] for verdict in RETRIED):
         steps.append(("run again", f"craterlog retry-list {run}"))
     if report.verdicts.get("flaky"):

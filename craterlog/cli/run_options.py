@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from craterlog_core.errors import NotFoundError, UsageError
-from craterlog_store.conditions import EVERYTHING, Query, where
+from craterlog_store.conditions import EVERYTHING, Query
 from craterlog_store.interface import Store
 
 Experiment = Annotated[
@@ -49,8 +49,10 @@ def run_of_group(
 
     No option could name the logs of no experiment.
     """
+    from craterlog_triage.regrouping import Grouping
+
     if experiment is None and not reruns:
-        names = experiment_names(store, where(fingerprint=fingerprint))
+        names = experiment_names(store, Grouping(store).builds_of(fingerprint))
         if len(names) == 1:
             return names
     return chosen_run(store, experiment, reruns)

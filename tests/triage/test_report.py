@@ -169,9 +169,10 @@ def test_a_group_is_new_if_no_earlier_experiment_had_it(store):
 def test_evidence_is_fetched_for_the_leading_groups_and_for_others_on_request(sqlite_store):
     many = range(GROUPS_WITH_EVIDENCE + 1)
     put_run(sqlite_store, {f"c{n}": (PASSED, failed(fingerprint=f"1-{n}")) for n in many})
-    groups = build_report(sqlite_store, ["pr-1"]).groups
+    report = build_report(sqlite_store, ["pr-1"])
+    groups = report.groups
     assert [bool(group.evidence) for group in groups] == [True] * GROUPS_WITH_EVIDENCE + [False]
-    add_evidence(sqlite_store, groups)
+    add_evidence(sqlite_store, report, groups)
     assert groups[-1].evidence
 
 

@@ -1,5 +1,6 @@
 """A parsed query. Code builds these directly, so a value never has to be quoted or escaped."""
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -59,6 +60,7 @@ class Or(Struct, frozen=True):
 Query = Phrase | Equals | Prefix | Exists | Range | Not | And | Or
 
 EVERYTHING = And(())
+_VALUES_PER_QUERY = 200
 
 
 def all_of(*parts: Query) -> Query:
@@ -68,6 +70,12 @@ def all_of(*parts: Query) -> Query:
 
 def any_of(*parts: Query) -> Query:
     return parts[0] if len(parts) == 1 else Or(parts)
+
+
+def in_batches(field: str, values: Sequence[Value]) -> Iterator[Query]:
+    """Queries that together find any of the values. Both stores limit the terms of one."""
+    for first in range(0, len(values), _VALUES_PER_QUERY):
+        yield any_of(*(Equals(field, value) for value in values[first : first + _VALUES_PER_QUERY]))
 
 
 def where(**values: Value | None) -> Query:

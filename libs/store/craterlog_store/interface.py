@@ -5,11 +5,12 @@ not. A store may be shared between threads.
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from craterlog_core.records import Build, ClassifiedBuild
-from craterlog_store.conditions import Query
+from craterlog_store.conditions import Exists, Query, all_of, in_batches
 
 
 class Rejection(NamedTuple):
@@ -121,6 +122,24 @@ class Store(ABC):
         under each item; for `dependency` and `roots`, under each name. Any field but `evidence`
         will do.
         """
+
+    def count_releases(self, query: Query, names: Sequence[str]) -> dict[str, int]:
+        """For each NAME@VERSION of these packages, the matching builds that compiled it.
+
+        A published crate compiles itself.
+        """
+        wanted = {name for name in names if "@" not in name}
+        found = self._count_compiled(query, sorted(wanted)) if wanted else {}
+        counts = Counter({key: n for key, n in found.items() if key.partition("@")[0] in wanted})
+        for crates in in_batches("crate", sorted(wanted)):
+            published = all_of(query, crates, Exists("version"))
+            for (name, version), builds in self.count_by(published, ["crate", "version"]):
+                counts[f"{name}@{version}"] += builds
+        return counts
+
+    @abstractmethod
+    def _count_compiled(self, query: Query, names: Sequence[str]) -> dict[str, int]:
+        """As `count_by` on `compiled` but quicker, since it may leave out other packages."""
 
     @abstractmethod
     def delete(self, query: Query) -> int:

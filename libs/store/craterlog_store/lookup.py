@@ -1,12 +1,20 @@
-"""A build by the id that a person typed."""
+"""Builds by their ids."""
+
+from collections.abc import Sequence
 
 from craterlog_core.errors import NotFoundError
 from craterlog_core.records import Build
 from craterlog_logtext.display import shorten
-from craterlog_store.conditions import Prefix
+from craterlog_store.conditions import Prefix, in_batches
 from craterlog_store.interface import Store
 
 _MIN_PREFIX_CHARS = 4
+
+
+def builds_by_id(store: Store, ids: Sequence[str]) -> dict[str, Build]:
+    """Those that are still there."""
+    pages = (store.search(batch, len(ids)) for batch in in_batches("id", ids))
+    return {build.id: build for page in pages for build in page}
 
 
 def find_build(store: Store, build_id: str) -> Build:

@@ -16,7 +16,7 @@ from craterlog_triage.verdicts import Judgement, Result, compare, comparison_of,
 Row = tuple[Any, ...]
 # A row starts with what is a build's own, and goes on with its Result.
 _CRATE_ID, _ID, _HOST, _LOG_BYTES, _RESULT = range(5)
-_DETAILS = ("failed_tests", "lints", "filesystem")
+_DETAILS = ("failed_tests", "lints", "filesystem", "subject")
 _FIELDS = ["crate_id", "id", "host", "log_bytes"] + [
     f"details.{name}" if name in _DETAILS else name for name in Result._fields
 ]

@@ -9,13 +9,22 @@ from craterlog_logtext.display import printable, shorten
 from craterlog_store.interface import Store
 from craterlog_triage import wording
 from craterlog_triage.log_diff import plain_lines
-from craterlog_triage.markdown import LogLinks, code, fenced, folded, logs_of, toolchains_of
+from craterlog_triage.markdown import (
+    LogLinks,
+    code,
+    fenced,
+    folded,
+    group_details,
+    logs_of,
+    toolchains_of,
+)
 from craterlog_triage.model import CrateName, Group, Report
 from craterlog_triage.report import add_evidence
 
 MAX_TITLE_CHARS = 256
 # GitHub allows 65,536 characters. Bytes are safe however it counts.
 MAX_BODY_BYTES = 64_000
+_ROOTS_SHOWN = 20
 _LEAD_LINES = 10
 _EXCERPT_LINES = 40
 _EXCERPT_BYTES = 16_000
@@ -36,11 +45,11 @@ class Issue(NamedTuple):
 
 def issue_for(store: Store, report: Report, group: Group, links: LogLinks | None = None) -> Issue:
     """Lists as many of the group's crates as fit."""
-    add_evidence(store, [group])
+    add_evidence(store, report, [group])
     opening = "\n\n".join(_opening(store, report, group, links or LogLinks()))
     closing = f"Fingerprint: {code(group.fingerprint)}\n"
     room = MAX_BODY_BYTES - len(opening.encode()) - len(closing.encode()) - 200
-    listed = _within((f"- {code(name)}" for name in group.crates), room)
+    listed = _within((f"- {code(one)}{wording.crate_remarks(one)}" for one in group.crates), room)
     if rest := group.size - len(listed):
         listed.append(f"- and {rest:,} more")
     crates = folded(wording.count(group.size, "crate"), "\n".join(listed))
@@ -63,6 +72,7 @@ def _opening(store: Store, report: Report, group: Group, links: LogLinks) -> Ite
     )
     if culprits := wording.culprit_text(group, 10, code):
         yield f"The failure is in {culprits}."
+    yield from group_details(group, _ROOTS_SHOWN)
 
     yield f"### Example: {code(CrateName(example.crate, example.version))}"
     yield logs_of(report, group, links)

@@ -5,7 +5,7 @@ All that came from a log is put in a code span or a fence. There it is no markup
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -15,6 +15,7 @@ from craterlog_triage.model import DISAGREEMENTS, NEW_FAILURES, CrateName, Group
 
 MAX_LINE_CHARS = 300
 _NAMES_SHOWN = 20
+_ROOTS_SHOWN = 5
 _BACKTICKS = re.compile("`+")
 _UNSAFE_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*]|[^ -~]')
 
@@ -137,7 +138,7 @@ def _disagreements(report: Report) -> Iterator[str]:
             )
 
 
-def _names(crates: list[CrateName], total: int, most: int) -> str:
+def _names(crates: Sequence[object], total: int, most: int) -> str:
     return wording.some_of([code(name) for name in crates[:most]], total)
 
 
@@ -168,8 +169,29 @@ def _group(report: Report, group: Group, links: LogLinks) -> Iterator[str]:
     yield "\n".join(f"- {fact}" for fact in facts)
     if group.evidence:
         yield fenced(line.text for line in group.evidence)
+    if group.verdict in NEW_FAILURES:
+        yield from group_details(group, _ROOTS_SHOWN)
     if group.size > 1 and group.verdict in (*NEW_FAILURES, "flaky"):
         yield folded("Crates", _names(group.crates, group.size, _NAMES_SHOWN))
+
+
+def group_details(group: Group, most: int) -> Iterator[str]:
+    """Blocks for the table of roots, drift and the like, and the start toolchain's warning."""
+    if roots := wording.roots_worth_showing(group):
+        rows: list[Sequence[str]] = [wording.ROOT_COLUMNS, ["---"] * len(wording.ROOT_COLUMNS)]
+        rows += [wording.root_cells(group, root, _code_in_table) for root in roots[:most]]
+        yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        if rest := len(roots[most:]):
+            yield f"Not shown: {wording.count(rest, 'more root')}."
+    yield from (remark for _, remark in wording.group_remarks(group, most, code))
+    if warning := group.warning:
+        cited = f", citing {code(warning.issue)}" if warning.issue else ""
+        yield f"The start toolchain warned of this{cited}:"
+        yield fenced([warning.text])
+
+
+def _code_in_table(untrusted: str) -> str:
+    return code(untrusted).replace("|", r"\|")
 
 
 def folded(summary: str, body: str) -> str:

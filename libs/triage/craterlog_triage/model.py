@@ -52,6 +52,87 @@ class CrateName(Struct, frozen=True, gc=False):
     def __str__(self) -> str:
         return " ".join(filter(None, (self.crate or "(unnamed)", self.version)))
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, CrateName):
+            return NotImplemented
+        return self.crate == other.crate and self.version == other.version
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.crate, self.version))
+
+
+class GroupedCrate(CrateName, frozen=True, omit_defaults=True, gc=False):
+    """Equal to its bare name. JSON has each flag only where it is true."""
+
+    locked: bool = False
+    """It brought its own lock file, which pins the broken version."""
+    drift: bool = False
+    """A root's version differs between its two logs, so the toolchain may be innocent."""
+
+    @property
+    def is_repository(self) -> bool:
+        return "/" in (self.crate or "")
+
+
+class Drift(Struct, frozen=True, gc=False):
+    """A crate, and the two versions of a root that its logs show."""
+
+    crate: str | None
+    version: str | None
+    root: str
+    start: str
+    end: str
+
+
+class BrokenVersion(Struct, kw_only=True, gc=False):
+    version: str | None
+    crates: int
+    locked: int
+    repositories: int
+    update_to: str | None = None
+    """The first compatible version that built, above those that broke."""
+    names: list[GroupedCrate]
+
+
+class BrokenRoot(Struct, kw_only=True, gc=False):
+    """A package that has to be fixed."""
+
+    name: str
+    fingerprint: str | None
+    """Another than its group's if it fails in a way that has no group of its own."""
+    published: bool
+    """False for a package of a repository under test."""
+    crates: int
+    dependants: int
+    """The crates of the whole run that it broke, or that built with it."""
+    broken: list[BrokenVersion]
+    # The rest comes with the group's evidence.
+    passing: list[str] | None = None
+    """Its versions that built on the end toolchain. Features can make one both break and build."""
+    fixed_in: str | None = None
+    mendable: int = 0
+    """The crates that a compatible update would likely mend."""
+
+
+class Similar(Struct, frozen=True, gc=False):
+    """Another group whose errors are about the same method, macro, type or lint."""
+
+    fingerprint: str
+    title: str
+    subject: str
+
+
+class EarlierWarning(Struct, frozen=True, kw_only=True, gc=False):
+    """What the start toolchain said of the code that the end toolchain refuses."""
+
+    build_id: str
+    line: int
+    text: str
+    issue: str | None
+
 
 class Culprit(Struct, gc=False):
     name: str
@@ -59,7 +140,7 @@ class Culprit(Struct, gc=False):
 
 
 class Example(Struct, kw_only=True, gc=False):
-    """The crate that stands for a group: the culprit itself, if it was tested."""
+    """A crate that failed as most of its group did: their culprit itself, if it was tested."""
 
     crate: str | None
     version: str | None
@@ -84,19 +165,33 @@ class Group(Struct, kw_only=True, gc=False):
     verdict: Verdict
     section: str
     fingerprint: str | None
+    """The group's key. See `regrouping` for those that are not its builds' fingerprint."""
     title: str
     cause: str | None
     blame: str | None
     size: int
     """The number of crates, even where a summary lists only some."""
     culprits: list[Culprit]
-    crates: list[CrateName]
+    crates: list[GroupedCrate]
     comparisons: dict[str, int]
     """What crater made of these crates, where known."""
     example: Example
+    roots: list[BrokenRoot] = []
+    also_broken: dict[str, int] = {}
+    """Packages that fail in another way, with how many of this group's crates they stop."""
+    drift: list[Drift] = []
+    newly_failing: dict[str, int] = {}
+    """In a `changed` group: the packages, codes, lints and tests that only the end shows."""
+    similar: tuple[Similar, ...] = ()
+    joined: tuple[str, ...] = ()
+    split_from: str | None = None
+    split_by: str | None = None
+    warning: EarlierWarning | None = None
     evidence: tuple[Evidence, ...] = ()
     advice: str | None = None
     mark: Mark | None = None
+    other_marks: tuple[Mark, ...] = ()
+    """Older marks that came with some of its builds, as through a join."""
     new: bool | None = None
     """Neither marked nor seen in an earlier experiment. None where that was not asked."""
     back: bool = False

@@ -7,17 +7,29 @@ from itertools import groupby
 from operator import attrgetter
 
 from craterlog_core.errors import NotFoundError
-from craterlog_store.conditions import Equals, Not, Query, Range, all_of, any_of
+from craterlog_store.conditions import Not, Range, all_of
 from craterlog_store.interface import Store
+from craterlog_store.lookup import builds_by_id
 from craterlog_triage.crates import judge_crates
 from craterlog_triage.experiments import find_runs, in_experiments
-from craterlog_triage.marks import read_marks
-from craterlog_triage.model import NEW_FAILURES, SECTIONS, VERDICTS, Group, Report, Section, Verdict
-from craterlog_triage.report_builder import ReportBuilder, largest_first
+from craterlog_triage.groups import GroupBuilder, largest_first
+from craterlog_triage.marks import marks_by_group
+from craterlog_triage.model import (
+    NEW_FAILURES,
+    SECTIONS,
+    VERDICTS,
+    Group,
+    Mark,
+    Report,
+    Section,
+    Verdict,
+)
+from craterlog_triage.regrouping import Grouping, seen_before, split_own_crate
+from craterlog_triage.report_builder import ReportBuilder
+from craterlog_triage.roots import add_passing
 
 # Evidence costs a look-up, and a full run has tens of thousands of groups that nobody reads.
 GROUPS_WITH_EVIDENCE = 100
-_VALUES_PER_QUERY = 200
 
 
 def build_report(store: Store, experiments: Sequence[str | None]) -> Report:
@@ -36,11 +48,12 @@ def build_report(store: Store, experiments: Sequence[str | None]) -> Report:
 def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
     """All of a report that follows from the builds: everything but the marks."""
     runs = find_runs(store, experiments)
-    builder = ReportBuilder()
+    grouped = GroupBuilder(store, Grouping(store))
+    builder = ReportBuilder(grouped)
     with _collector_paused():
         for crate in judge_crates(store, runs):
             builder.add(crate)
-        groups = builder.groups()
+        groups = grouped.groups()
 
     verdicts = {verdict: 0 for verdict in VERDICTS if verdict != "flaky" or len(runs) > 1}
     comparisons: dict[Verdict, dict[str, int]] = {}
@@ -62,7 +75,7 @@ def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
         sections=list(_sections(groups)),
         groups=groups,
     )
-    add_evidence(store, leading_groups(report, GROUPS_WITH_EVIDENCE, read_marks(store)))
+    add_evidence(store, report, leading_groups(report, GROUPS_WITH_EVIDENCE, marks_by_group(store)))
     _flag_new(store, report)
     return report
 
@@ -95,21 +108,11 @@ def leading_groups(report: Report, per_section: int, also: Container[object] = (
     ]
 
 
-def _batches(field: str, values: Sequence[str]) -> Iterator[Query]:
-    for first in range(0, len(values), _VALUES_PER_QUERY):
-        batch = values[first : first + _VALUES_PER_QUERY]
-        yield any_of(*(Equals(field, value) for value in batch))
-
-
-def add_evidence(store: Store, groups: Sequence[Group]) -> None:
-    """Fills in evidence, advice and the rest of the example, for those groups that lack them."""
+def add_evidence(store: Store, report: Report, groups: Sequence[Group]) -> None:
+    """Fills in all that takes a look-up, for those of the report's groups that lack it."""
     groups = [group for group in groups if group.example.source is None]
     ids = [id for group in groups for id in (group.example.start_id, group.example.end_id) if id]
-    builds = {
-        build.id: build
-        for batch in _batches("id", ids)
-        for build in store.search(batch, _VALUES_PER_QUERY)
-    }
+    builds = builds_by_id(store, ids)
     for group in groups:
         example = group.example
         if build := builds.get(example.build_id):
@@ -120,6 +123,7 @@ def add_evidence(store: Store, groups: Sequence[Group]) -> None:
             example.start_url, example.start_title = start.log_url, start.title
         if end := builds.get(example.end_id or ""):
             example.end_url = end.log_url
+    add_passing(store, report, groups)
 
 
 def _flag_new(store: Store, report: Report) -> None:
@@ -132,20 +136,17 @@ def _flag_new(store: Store, report: Report) -> None:
     # With nothing to compare with, "new" would be said of every group and mean nothing.
     if not store.search(earlier, 1):
         return
-    seen = {
-        bucket.values[0]
-        for batch in _batches("fingerprint", [group.fingerprint or "" for group in groups])
-        for bucket in store.count_by(all_of(batch, earlier), ["fingerprint"])
-    }
+    seen = seen_before(store, [group.fingerprint or "" for group in groups], earlier)
     for group in groups:
         group.new = group.fingerprint not in seen
 
 
 def apply_marks(store: Store, report: Report) -> None:
-    marks = read_marks(store)
+    marks = marks_by_group(store)
     for group in report.groups if marks else ():
-        if mark := marks.get(group.fingerprint or ""):
-            group.mark = mark
+        if found := marks.get(group.fingerprint or "") or _marks_of_all_hangs(group, marks):
+            mark = group.mark = found[0]
+            group.other_marks = tuple(found[1:])
             group.new = None if group.new is None else False
             group.back = (
                 mark.state == "fixed"
@@ -155,9 +156,28 @@ def apply_marks(store: Store, report: Report) -> None:
             )
 
 
-def find_group(report: Report, fingerprint: str, verdict: str | None = None) -> Group:
-    """The most urgent group with this fingerprint, and verdict if one is given."""
-    for group in report.groups:
-        if group.fingerprint == fingerprint and verdict in (None, group.verdict):
-            return group
-    raise NotFoundError(f"{report.experiment} has no group with the fingerprint {fingerprint}")
+def _marks_of_all_hangs(group: Group, marks: dict[str, list[Mark]]) -> list[Mark]:
+    """The first release had one group for them. Its mark holds in the runs that it was made for."""
+    fingerprint, own_crate = split_own_crate(group.fingerprint or "")
+    return [
+        mark
+        for mark in (marks.get(fingerprint, []) if own_crate else [])
+        if mark.fingerprint.startswith("v1-") and group.example.experiment in mark.experiments
+    ]
+
+
+def find_groups(store: Store, report: Report, key: str) -> list[Group]:
+    """The groups that a key stands for, the most urgent first, with their evidence.
+
+    A key can have one under each verdict, and one of version 1 can have become several keys.
+    """
+    keys = Grouping(store).current_keys(key, in_experiments([report.experiment, *report.reruns]))
+    groups = [
+        group
+        for group in report.groups
+        if group.fingerprint in keys or split_own_crate(group.fingerprint or "")[0] in keys
+    ]
+    if not groups:
+        raise NotFoundError(f"{report.experiment} has no group with the fingerprint {key}")
+    add_evidence(store, report, groups)
+    return groups

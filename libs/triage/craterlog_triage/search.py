@@ -7,16 +7,29 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from craterlog_core.records import Build
-from craterlog_store.conditions import EVERYTHING, Query
+from craterlog_store.conditions import EVERYTHING, And, Equals, Not, Or, Query
 from craterlog_store.interface import Store
 from craterlog_store.matches import Snippet, regex_search, snippets
 from craterlog_store.query import parse
 from craterlog_triage.hit_counts import Share, shares_of_builds, shares_of_query
+from craterlog_triage.regrouping import Grouping
 
 
 def read_query(store: Store, text: str) -> Query:
-    """As `parse`, and it knows the causes that users' rules have given to the store's builds."""
-    return parse(text, lambda: (one.values[0] for one in store.count_by(EVERYTHING, ["cause"])))
+    """As `parse`, and it knows the store's own causes and how its groups were joined and split."""
+    query = parse(text, lambda: (one.values[0] for one in store.count_by(EVERYTHING, ["cause"])))
+    return _regrouped(query, Grouping(store)) if "fingerprint:" in text else query
+
+
+def _regrouped(query: Query, grouping: Grouping) -> Query:
+    match query:
+        case Equals("fingerprint", str(key)):
+            return grouping.builds_of(key)
+        case And(parts) | Or(parts):
+            return type(query)(tuple(_regrouped(part, grouping) for part in parts))
+        case Not(part):
+            return Not(_regrouped(part, grouping))
+    return query
 
 
 class Hit(Struct, frozen=True):

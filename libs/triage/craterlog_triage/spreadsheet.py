@@ -7,6 +7,7 @@ from typing import TextIO
 
 from craterlog_logtext.display import printable
 from craterlog_triage.crates import JudgedCrate
+from craterlog_triage.regrouping import Grouping
 
 # The full-width forms start a formula in some East Asian locales.
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
@@ -48,14 +49,16 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
     writer.writerows(map(cell, row) for row in rows)
 
 
-def crate_rows(experiment: str | None, crates: Iterable[JudgedCrate]) -> Iterator[list[object]]:
+def crate_rows(
+    experiment: str | None, crates: Iterable[JudgedCrate], grouping: Grouping
+) -> Iterator[list[object]]:
     """A row of CRATE_COLUMNS for each crate."""
     for crate in crates:
         verdict, start, end, failure, gap, _ = crate.judgement
         name = crate.name
         row: list[object] = [experiment, name.crate, name.version, verdict, crate.comparison, gap]
         if failure:
-            row += failure.cause, failure.culprit, failure.fingerprint, failure.title
+            row += failure.cause, failure.culprit, grouping.key_of(crate), failure.title
         else:
             row += [None] * 4
         row += start and start.cause, end and end.cause, crate.build_id(start), crate.build_id(end)

@@ -13,24 +13,26 @@ from msgspec.structs import replace
 
 from craterlog_core.errors import CraterlogError
 from craterlog_store.interface import Document, Store
-from craterlog_triage.model import Report
+from craterlog_triage.model import Group, Report
+from craterlog_triage.regrouping import read_decisions
 from craterlog_triage.report import (
     apply_marks,
     count_report,
 )
 
 NAMES_IN_SUMMARY = 50
+_NAMES_A_VERSION = 5
 # A smaller run is counted afresh in well under a second.
 KEPT_FROM_CRATES = 5000
 _KIND = "summary"
 # Raise it when the same builds would give another report, so that old summaries are not used.
-_EDITION = 2
+_EDITION = 3
 
 
 class Kept(NamedTuple):
     summary: Report
     current: bool
-    """False if any build was stored or removed since."""
+    """False if any build was stored or removed since, or groups were joined or split."""
 
 
 def summarise(report: Report) -> Report:
@@ -38,18 +40,37 @@ def summarise(report: Report) -> Report:
     most = NAMES_IN_SUMMARY
     return replace(
         report,
-        groups=[
-            replace(group, crates=group.crates[:most], culprits=group.culprits[:most])
-            for group in report.groups
-            if group.example.source is not None
-        ],
+        groups=[abridged(group) for group in report.groups if group.example.source is not None],
         disagreements=[replace(item, crates=item.crates[:most]) for item in report.disagreements],
     )
 
 
+def abridged(group: Group) -> Group:
+    """A copy that names only the first of its crates, culprits and roots."""
+    most = NAMES_IN_SUMMARY
+    roots = [
+        replace(
+            root, broken=[replace(one, names=one.names[:_NAMES_A_VERSION]) for one in root.broken]
+        )
+        for root in group.roots[:most]
+    ]
+    return replace(
+        group,
+        crates=group.crates[:most],
+        culprits=group.culprits[:most],
+        roots=roots,
+        drift=group.drift[:most],
+    )
+
+
+def revision_of(store: Store) -> str:
+    """Changes when a report would, other than by its marks."""
+    return f"{store.revision()}-{read_decisions(store).token()}"
+
+
 def report_and_keep(store: Store, experiments: Sequence[str | None]) -> Report:
     """As `build_report`, and keeps the summary of a large run."""
-    revision = store.revision()  # first, so that builds stored meanwhile make the summary stale
+    revision = revision_of(store)  # first, so that builds stored meanwhile make the summary stale
     report = count_report(store, experiments)
     if report.crates >= KEPT_FROM_CRATES:
         value = {"revision": revision, "report": msgspec.json.encode(summarise(report)).decode()}
@@ -65,7 +86,7 @@ def kept_summary(store: Store, experiments: Sequence[str | None]) -> Kept | None
     if found is None or (summary := _decode(found)) is None:
         return None
     apply_marks(store, summary)
-    return Kept(summary, found.value["revision"] == store.revision())
+    return Kept(summary, found.value["revision"] == revision_of(store))
 
 
 def current_summary(store: Store, experiments: Sequence[str | None]) -> Report:

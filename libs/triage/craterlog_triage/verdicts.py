@@ -1,9 +1,11 @@
 """From a crate's two builds to a verdict, and from several runs to one."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from craterlog_core.comparison import compare_results
+from craterlog_core.records import Root
 from craterlog_core.vocabulary import COMPILER_CRASHES, PHASES, Phase, Side
 from craterlog_triage.model import Verdict
 
@@ -33,6 +35,10 @@ class Result(NamedTuple):
     spurious: bool
     phase: Phase | None
     culprit: str | None
+    culprit_version: str | None
+    roots: tuple[Root, ...]
+    root_fingerprints: tuple[str, ...]
+    locked: bool
     error_codes: tuple[str, ...]
     fingerprint: str | None
     title: str | None
@@ -42,6 +48,7 @@ class Result(NamedTuple):
     failed_tests: str | None
     lints: str | None
     filesystem: str | None
+    subject: str | None
 
     @property
     def failed(self) -> bool:
@@ -52,9 +59,16 @@ class Result(NamedTuple):
         return self.cause == "unknown"
 
     @property
+    def failed_roots(self) -> list[tuple[Root, str | None]]:
+        """Each with the fingerprint of its failure. The first release stored only the culprit."""
+        if not self.roots and self.culprit:
+            return [(Root(self.culprit, self.culprit_version), self.fingerprint)]
+        return list(zip_longest(self.roots, self.root_fingerprints[: len(self.roots)]))
+
+    @property
     def packages(self) -> set[str | None]:
         """Those that failed to build."""
-        return {self.culprit}
+        return {root.name for root, _ in self.failed_roots} or {None}
 
 
 class Judgement(NamedTuple):
@@ -163,11 +177,19 @@ def _shows_more(end: Result, start: Result) -> bool:
     # Packages build in parallel, and the cause is that of whichever failed first. So two causes
     # are compared only when they are of one package.
     return bool(
-        end.packages - start.packages
+        newly_failing(end, start)
+        or None in end.packages - start.packages
         or (end.cause != start.cause and end.culprit == start.culprit)
-        or set(end.error_codes) - set(start.error_codes)
-        or _lines(end.lints) - _lines(start.lints)
-        or _lines(end.failed_tests) - _lines(start.failed_tests)
+    )
+
+
+def newly_failing(end: Result, start: Result) -> tuple[str, ...]:
+    """The packages, error codes, lints and tests that fail only on the end toolchain."""
+    return (
+        *sorted(filter(None, end.packages - start.packages)),
+        *sorted(set(end.error_codes) - set(start.error_codes)),
+        *sorted(_lines(end.lints) - _lines(start.lints)),
+        *sorted(_lines(end.failed_tests) - _lines(start.failed_tests)),
     )
 
 

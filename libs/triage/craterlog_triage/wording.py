@@ -1,8 +1,17 @@
 """Phrases that the terminal, Markdown and the web pages share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from craterlog_triage.model import Coverage, Gap, Group, Report
+from craterlog_triage.model import (
+    BrokenRoot,
+    BrokenVersion,
+    Coverage,
+    CrateName,
+    Gap,
+    Group,
+    GroupedCrate,
+    Report,
+)
 
 _GAPS = {
     "missing": "one side has no log",
@@ -11,6 +20,8 @@ _GAPS = {
     "skipped": "skipped on one side only",
     "unknown": "crater gave up on the build, and the log does not say why",
 }
+ROOT_COLUMNS = ("root", "broken (crates)", "built on the end", "remedy")
+_VERSIONS = 6
 Quote = Callable[[str], str]
 
 
@@ -78,6 +89,80 @@ def culprit_text(group: Group, most: int = 3, quote: Quote = str) -> str:
     broken = [culprit for culprit in group.culprits if culprit.dependants]
     named = [f"{quote(one.name)} ({count(one.dependants, 'dependant')})" for one in broken[:most]]
     return some_of(named, len(broken))
+
+
+def crate_remarks(crate: GroupedCrate) -> str:
+    """What follows a crate's name in a list."""
+    facts = {"repository": crate.is_repository, "lock file": crate.locked, "drift": crate.drift}
+    remarks = ", ".join(remark for remark, holds in facts.items() if holds)
+    return remarks and f" ({remarks})"
+
+
+def roots_worth_showing(group: Group) -> list[BrokenRoot]:
+    """None where each crate broke by itself, so that the table would repeat the list of crates."""
+    telling = (root.dependants or root.fingerprint != group.fingerprint for root in group.roots)
+    return group.roots if len(group.roots) > group.size or any(telling) else []
+
+
+def root_cells(group: Group, root: BrokenRoot, quote: Quote = str) -> tuple[str, str, str, str]:
+    """A row under ROOT_COLUMNS."""
+    other_way = " (fails in another way)" * (root.fingerprint != group.fingerprint)
+    broken = [_broken_text(version, quote) for version in root.broken[-_VERSIONS:]]
+    also_broke = {version.version for version in root.broken}
+    passing = [quote(v) + " (also broke)" * (v in also_broke) for v in root.passing or ()]
+    built = some_of(passing[-_VERSIONS:], len(passing)) or "none"
+    return (
+        quote(root.name) + other_way,
+        some_of(broken, len(root.broken)),
+        built if root.published and root.passing is not None else "",
+        _remedy(root, quote),
+    )
+
+
+def _broken_text(broken: BrokenVersion, quote: Quote) -> str:
+    facts = [f"{broken.crates:,}"]
+    if broken.locked:
+        facts.append(f"{broken.locked:,} locked")
+    if broken.repositories:
+        facts.append(count(broken.repositories, "repo"))
+    return f"{quote(broken.version or '?')} ({', '.join(facts)})"
+
+
+def _remedy(root: BrokenRoot, quote: Quote) -> str:
+    if not root.published:
+        return "a change in its repository"
+    if root.mendable:
+        mends = f"{quote(root.fixed_in)} mends it; " if root.fixed_in else ""
+        return f"{mends}a compatible update would likely mend {root.mendable:,} of {root.crates:,}"
+    if root.fixed_in:
+        is_compatible = any(one.update_to for one in root.broken)
+        return f"{quote(root.fixed_in)} mends it" + ", but is incompatible" * (not is_compatible)
+    return "" if root.passing is None else "no later version built"
+
+
+def group_remarks(group: Group, most: int, quote: Quote = str) -> Iterator[tuple[str, str]]:
+    """What else a reader should know of a group, each with a short label."""
+    if group.newly_failing:
+        yield "new", f"Only the end fails with {tallied(group.newly_failing, most, quote)}."
+    if group.also_broken:
+        others = tallied(group.also_broken, most, quote)
+        yield "also", f"Some of these crates also fail in another way, in {others}."
+    if group.drift:
+        moved = [
+            f"{quote(str(CrateName(one.crate, one.version)))} had {quote(one.root)}"
+            f" {quote(one.start)} and then {quote(one.end)}"
+            for one in group.drift[:most]
+        ]
+        listed = some_of(moved, len(group.drift))
+        yield "drift", f"The toolchain may be innocent, since a dependency changed too: {listed}."
+    if group.joined:
+        keys = [quote(key) for key in group.joined[:most]]
+        yield "joined", f"Someone joined {some_of(keys, len(group.joined))} to this group."
+    if group.split_from and group.split_by:
+        yield "split", f"Split from {quote(group.split_from)} by {quote(group.split_by)}."
+    for mark in group.other_marks[:most]:
+        said = " ".join(map(quote, filter(None, (mark.link, mark.note))))
+        yield "earlier", f"{quote(mark.fingerprint)} was marked {mark.state}. {said}".rstrip()
 
 
 def flag_of(group: Group) -> str | None:

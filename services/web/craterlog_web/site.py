@@ -1,6 +1,7 @@
 """What every view draws on: the store, and what has been counted from it."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -12,7 +13,8 @@ from craterlog_store.interface import Store
 from craterlog_triage.markdown import LogLinks
 from craterlog_triage.model import Group, Report
 from craterlog_triage.report import apply_marks
-from craterlog_triage.summaries import NAMES_IN_SUMMARY, kept_summary, report_and_keep
+from craterlog_triage.summaries import abridged as abridged
+from craterlog_triage.summaries import kept_summary, report_and_keep, revision_of
 from craterlog_web.background_counts import BackgroundCounts, Counted, StillCountingError
 
 # What a page spends waiting for a count, out of the second that it has.
@@ -56,20 +58,25 @@ class Site:
         if summary and summary.current:
             return summary
         count = partial(report_and_keep, self.store, names)
-        found = self._reports.get(key, self.store.revision(), count, wait=not summary) or summary
+        found = self._reports.get(key, revision_of(self.store), count, wait=not summary) or summary
         if found is None:
             raise StillCountingError
         return found
 
     def with_groups(self, report: Report, groups: Sequence[Group]) -> Report:
         """A copy of the report that has only these groups, with their marks as they are now."""
-        copies = [replace(g, example=replace(g.example), mark=None, back=False) for g in groups]
+        # `add_evidence` writes to a group's example and roots.
+        copies = [
+            replace(
+                group,
+                example=replace(group.example),
+                roots=[replace(root, broken=list(map(copy, root.broken))) for root in group.roots],
+                mark=None,
+                other_marks=(),
+                back=False,
+            )
+            for group in groups
+        ]
         report = replace(report, groups=copies)
         apply_marks(self.store, report)
         return report
-
-
-def abridged(group: Group) -> Group:
-    """A copy that names only the first crates and culprits, as in a summary."""
-    most = NAMES_IN_SUMMARY
-    return replace(group, crates=group.crates[:most], culprits=group.culprits[:most])

@@ -103,6 +103,9 @@ class OpenSearchStore(Store):
     ) -> list[Bucket]:
         return counts.count_by(self._builds, to_dsl(query), fields, limit)
 
+    def _count_compiled(self, query: Query, names: Sequence[str]) -> dict[str, int]:
+        return counts.count_compiled(self._builds, to_dsl(query), names)
+
     def delete(self, query: Query) -> int:
         self.refresh()
         dropped = 0

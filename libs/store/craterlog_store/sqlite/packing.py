@@ -65,6 +65,7 @@ _COLUMN_ENCODERS = [_ENCODERS.get(name) for name in BUILD_COLUMNS]
 _profile_values = attrgetter(*PROFILE_COLUMNS)
 _build_values = attrgetter(*BUILD_COLUMNS)
 _decode_extras = msgspec.json.Decoder(_Extras).decode
+_decode_compiled = msgspec.json.Decoder(struct_of(["compiled"])).decode
 
 
 def pack(classified: ClassifiedBuild) -> Packed:
@@ -98,6 +99,11 @@ def decoded(field: str, stored: Iterable[Any]) -> Iterable[Any]:
 
 def unpack_extras(extras: bytes) -> Any:
     return _decode_extras(decompress(extras))
+
+
+def unpack_compiled(extras: bytes) -> tuple[str, ...]:
+    compiled: tuple[str, ...] = _decode_compiled(decompress(extras)).compiled
+    return compiled
 
 
 def profile_row(profile: bytes) -> Iterable[Any]:

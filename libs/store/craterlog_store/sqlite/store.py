@@ -2,6 +2,7 @@
 
 import sqlite3
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Any
 
 from craterlog_core.errors import QueryError, StoreError
 from craterlog_core.records import Build, ClassifiedBuild
-from craterlog_store.conditions import Equals, Query
-from craterlog_store.fields import REPEATED, kind_of
+from craterlog_store.conditions import Equals, Query, all_of, any_of
+from craterlog_store.fields import DEPENDENCY, REPEATED, kind_of
 from craterlog_store.interface import Bucket, Rejection, Store
 from craterlog_store.sqlite import packing, sql, writing
 from craterlog_store.sqlite.database import Database
@@ -133,6 +134,18 @@ class SqliteStore(Store):
             for builds, *values in rows
             if builds
         ]
+
+    def _count_compiled(self, query: Query, names: Sequence[str]) -> dict[str, int]:
+        dependants = any_of(*(Equals(DEPENDENCY, name) for name in names))
+        chosen = self._select(all_of(query, dependants))
+        statement = (
+            f"SELECT extras FROM {chosen.tables} JOIN bodies ON bodies.n = b.n WHERE {chosen.where}"
+        )
+        counts: Counter[str] = Counter()
+        with self._database.reading() as connection:
+            for (extras,) in connection.execute(statement, chosen.parameters):
+                counts.update(packing.unpack_compiled(extras))
+        return counts
 
     def delete(self, query: Query) -> int:
         numbers = self._numbers(query)

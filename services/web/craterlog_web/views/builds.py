@@ -15,6 +15,7 @@ from craterlog_triage.experiments import Experiment, find_runs
 from craterlog_triage.log_diff import diff_logs
 from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Mark, Verdict
+from craterlog_triage.regrouping import Grouping
 from craterlog_web.background_counts import StillCountingError
 from craterlog_web.folding import LINES_PER_PAGE, Line, LogPage, clipped, kind_of, lay_out
 from craterlog_web.group_crates import Brief, GroupCrates, ListedCrate, brief, lists
@@ -141,6 +142,10 @@ def _context(site: Site, asked: DiffParameters) -> BuildContext:
     else:
         runs = find_runs(store, [build.experiment])
     start, end = brief(own, own.judgement.start), brief(own, own.judgement.end)
+    grouping = Grouping(store)
+    key = own_key = grouping.key_of(judged)
+    if judged.build_id(judged.judgement.failure) != build.id:
+        own_key = next(iter(grouping.keys_of_builds(where(id=build.id))), None)
     return BuildContext(
         build=build,
         experiment=runs[0].name,
@@ -149,21 +154,23 @@ def _context(site: Site, asked: DiffParameters) -> BuildContext:
         start=start,
         end=end,
         other_id=next((side.id for side in (start, end) if side and side.id != build.id), None),
-        group=_place(site, runs, judged),
-        mark=get_mark(store, build.fingerprint) if build.fingerprint else None,
+        group=_place(site, runs, judged, key),
+        mark=get_mark(store, own_key) if own_key else None,
     )
 
 
-def _place(site: Site, runs: Sequence[Experiment], crate: JudgedCrate) -> Place | None:
+def _place(
+    site: Site, runs: Sequence[Experiment], crate: JudgedCrate, key: str | None
+) -> Place | None:
     verdict, failure = crate.judgement.verdict, crate.judgement.failure
-    if failure is None or failure.fingerprint is None:
+    if failure is None or key is None:
         return None
-    unplaced = Place(fingerprint=failure.fingerprint, title=failure.title)
+    unplaced = Place(fingerprint=key, title=failure.title)
     try:
         listing = GroupCrates(
             site,
             runs,
-            failure.fingerprint,
+            key,
             lambda groups: lists(groups, verdict, lambda crates: crate.name in crates[:-1]),
         )
     except StillCountingError:

@@ -7,14 +7,16 @@ from msgspec import Meta, Struct
 from craterlog_core.errors import NotFoundError
 from craterlog_core.records import Build
 from craterlog_logtext.display import shorten
-from craterlog_store.conditions import all_of, where
+from craterlog_store.conditions import Query, all_of
 from craterlog_triage.experiments import Experiment, find_runs, in_experiments, natural_order
 from craterlog_triage.issue import issue_for
 from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Group, Mark, Verdict
+from craterlog_triage.regrouping import Grouping
+from craterlog_triage.summaries import abridged
 from craterlog_web.group_crates import GroupCrates, ListedCrate, lists
 from craterlog_web.parameters import PageNumber, Reruns, page_of, run_names
-from craterlog_web.site import Site, abridged
+from craterlog_web.site import Site
 
 CRATES_PER_PAGE = 50
 
@@ -47,6 +49,8 @@ class GroupView(Struct, frozen=True, kw_only=True):
     reruns: list[str]
     example: Build
     mark: Mark | None
+    siblings: list[str]
+    """The other groups that the builds of a version 1 fingerprint are in now."""
     seen_in: list[Sighting]
     verdicts: dict[Verdict, int]
     """The crates with this failure, under each verdict."""
@@ -62,8 +66,10 @@ class GroupView(Struct, frozen=True, kw_only=True):
 
 def one_group(site: Site, asked: GroupParameters) -> GroupView:
     """The crates that share a fingerprint and a verdict, with their mark and issue text."""
-    store, fingerprint = site.store, asked.fingerprint
-    names, example = _locate(site, asked)
+    store, grouping = site.store, Grouping(site.store)
+    key = grouping.decisions.group_key(asked.fingerprint)
+    names, example = _locate(site, asked, grouping.builds_of(key))
+    fingerprint, *siblings = grouping.current_keys(key, in_experiments(names))
     runs = find_runs(store, names)
     places = page_of(asked.page, CRATES_PER_PAGE)
     listing = GroupCrates(
@@ -82,14 +88,15 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
         group = abridged(groups[chosen])
         example = store.get(group.example.build_id) or example
 
-    buckets = store.count_by(where(fingerprint=fingerprint), ["experiment"])
+    buckets = store.count_by(grouping.builds_of(fingerprint), ["experiment"])
     seen_in = [Sighting(name, builds) for (name,), builds in buckets]
     return GroupView(
         fingerprint=fingerprint,
         experiment=runs[0],
         reruns=listing.report.reruns,
         example=example,
-        mark=get_mark(store, fingerprint),
+        mark=group.mark if group else get_mark(store, fingerprint),
+        siblings=siblings[:CRATES_PER_PAGE],
         seen_in=sorted(seen_in, key=lambda seen: natural_order(seen.experiment)),
         verdicts={each.verdict: each.size for each in groups},
         current=listing.current,
@@ -100,9 +107,9 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     )
 
 
-def _locate(site: Site, asked: GroupParameters) -> tuple[list[str | None], Build]:
+def _locate(site: Site, asked: GroupParameters, failures: Query) -> tuple[list[str | None], Build]:
     """The experiments to look in, and the latest build there that has the failure."""
-    failures, place = where(fingerprint=asked.fingerprint), ""
+    place = ""
     if asked.experiment is not None:
         failures = all_of(failures, in_experiments(run_names(asked.experiment, asked.rerun)))
         place = f" in {shorten(asked.experiment, 100) or 'the logs of no experiment'}"

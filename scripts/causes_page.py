@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from craterlog_classify.advice import ADVICE, TITLES
 from craterlog_classify.rules import Rule, load_rules
 from craterlog_core.vocabulary import CAUSES
 
@@ -37,9 +36,9 @@ def _lines() -> Iterator[str]:
     yield INTRODUCTION
     for name, cause in CAUSES.items():
         blame, spurious = cause.blame or "by culprit", "yes" if cause.spurious else "no"
-        yield f"| [`{name}`](#{name}) | {TITLES[name]} | {blame} | {spurious} |"
-    for name in CAUSES:
-        yield f"\n## {name}\n\n{ADVICE[name]}\n"
+        yield f"| [`{name}`](#{name}) | {cause.title} | {blame} | {spurious} |"
+    for name, cause in CAUSES.items():
+        yield f"\n## {name}\n\n{cause.advice}\n"
         yield "| Rule | Title | Example |\n| --- | --- | --- |"
         for rule in rules:
             if rule.cause == name:

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 
-from craterlog_classify.reasoning import Reasoning
+from craterlog_classify.describe.reasoning import Reasoning
 from craterlog_core.records import Build
 from craterlog_logtext.display import printable, shorten
 

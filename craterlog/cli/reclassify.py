@@ -22,7 +22,7 @@ def reclassify(
     """Bring stored builds up to the current rules. If interrupted, run it again to finish."""
     from rich.progress import Progress
 
-    from craterlog_classify import stored
+    from craterlog import reclassify as stored
     from craterlog_classify.classifier import Classifier
     from craterlog_classify.rules import load_rules
     from craterlog_store.query import parse

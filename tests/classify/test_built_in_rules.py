@@ -2,9 +2,8 @@ import textwrap
 
 import pytest
 
-from craterlog_classify.advice import ADVICE
-from craterlog_classify.patterns import compiled
-from craterlog_classify.rules import check_rule, load_rules
+from craterlog_classify.rules.patterns import compiled
+from craterlog_classify.rules.rule import check_rule, load_rules
 from craterlog_core.vocabulary import CAUSES
 from scripts import causes_page
 from tests.support.classify import classify
@@ -34,6 +33,8 @@ def log_with(example, rule):
     if "fetch" in rule.phases:
         start = "[INFO] cloning repository https://git.example/a/b\n"
         return start + (f"\n\n{example}" if scope == "agent" else printed("stderr", example))
+    if scope == "job":
+        return example
     indented = textwrap.indent(example, "  ")
     notes = (
         example
@@ -42,6 +43,7 @@ def log_with(example, rule):
     )
     return HEADER + {
         "agent": running("build") + f"\n\n{example}",
+        "sandbox": '[INFO] running `"docker" "create" "image" "sleep" "infinity"`\n' + f"\n\n{example}",
         "cargo": running("fetch") + printed("stderr", example),
         "compiler": running("build") + printed("stderr", example + "\nerror: could not compile `keel`"),
         "diagnostic": running("build") + printed("stdout", example),
@@ -77,7 +79,8 @@ def test_ids_are_unique_and_start_with_the_cause():
 
 
 def test_every_cause_has_rules_and_advice():
-    assert {rule.cause for rule in RULES} == set(ADVICE) == set(CAUSES)
+    assert {rule.cause for rule in RULES} == set(CAUSES)
+    assert all(cause.advice for cause in CAUSES.values())
 
 
 def test_the_page_of_causes_is_current():

@@ -3,8 +3,8 @@ import json
 import pytest
 from msgspec.structs import asdict
 
-from craterlog_classify.reasoning import Reasoning, RuleMatch
-from craterlog_core.records import BuildFacts, Evidence
+from craterlog_classify.describe.reasoning import Reasoning, RuleMatch
+from craterlog_core.records import BuildFacts, Evidence, Root
 from tests.support.classify import built_in, classify, event_for, provoked_cases
 from tests.support.logs import COMPILE_ERROR, DISK_FULL, crater_log
 
@@ -27,7 +27,11 @@ def test_a_failure_is_described_in_full():
         "phase": "build",
         "culprit": "pebble",
         "culprit_version": "0.3.1",
+        "roots": (Root("pebble", "0.3.1"),),
+        "root_fingerprints": ("v1-6b139fec7a852bc3",),
         "error_codes": ("E0308",),
+        "errors": ("error[E0308]: mismatched types",),
+        "fingerprint_v1": "v1-6b139fec7a852bc3",
         # Marks are kept by fingerprint: a change here needs a new FINGERPRINT_VERSION.
         "fingerprint": "v1-6b139fec7a852bc3",
         "title": "error[E0308]: mismatched types",

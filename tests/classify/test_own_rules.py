@@ -1,8 +1,9 @@
 import pytest
 
 from craterlog_classify.classifier import Classifier
-from craterlog_classify.rules import MAX_FILE_BYTES, load_rules
+from craterlog_classify.rules import load_rules
 from craterlog_core.errors import UsageError
+from craterlog_core.text import MAX_FILE_BYTES
 from tests.support.classify import MOON_RULE, event_for, moon_error
 from tests.support.logs import COMPILE_ERROR, DISK_FULL, FINISHED, crater_log
 
@@ -73,7 +74,7 @@ def test_the_version_follows_the_rules_and_not_how_they_were_saved(rules_of):
         ("[rule]\nid = 'moon'", "expected [[rule]] tables and nothing else"),
         ("", "expected [[rule]] tables and nothing else"),
         ("[[rule", "not valid TOML: Expected ']]' at the end of an array declaration (at end of document)"),
-        ("#" * (MAX_FILE_BYTES + 1), "a rule file may hold at most 1048576 bytes"),
+        ("#" * (MAX_FILE_BYTES + 1), "the file may hold 1 MiB at most"),
     ],
     ids=range(13),
 )  # fmt: skip
@@ -86,3 +87,23 @@ def test_a_bad_file_is_refused_with_the_rule_and_the_reason(rules_of, tmp_path, 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(UsageError, match=r"own\.toml: No such file or directory"):
         load_rules([tmp_path / "own.toml"])
+
+
+@pytest.mark.parametrize("cause", ["lint-denied", "unknown"])
+def test_an_own_rule_comes_first_whatever_its_cause(rules_of, cause):
+    rule = f"[[rule]]\nid = 'mine'\ncause = '{cause}'\npattern = 'mismatched'\n"
+    assert classified(rules_of(rule), COMPILE_ERROR).rule == "mine"
+
+
+def test_a_file_in_latin_1_is_refused_by_name(rules_of, tmp_path):
+    with pytest.raises(UsageError) as refusal:
+        rules_of(MOON_RULE.replace("the moon is", "la lune est gâtée"), "latin-1")
+    assert (
+        str(refusal.value)
+        == f"{tmp_path / 'own.toml'}: line 4 is not UTF-8; save the file as UTF-8"
+    )
+
+
+def test_a_pattern_keeps_the_characters_that_a_log_would_lose(rules_of):
+    [rule] = rules_of(MOON_RULE.replace("the moon", "the\xa0moon")).own
+    assert rule.pattern[0].startswith("the\xa0moon")

@@ -8,7 +8,7 @@ from craterlog_core.errors import QueryError
 from craterlog_core.records import Origin
 from craterlog_ingest.facts import describe
 from craterlog_logtext.decode import readable
-from craterlog_logtext.framing import canonical
+from craterlog_logtext.framing import read_frame
 from craterlog_store.query import parse
 from tests.support.classify import built_in
 from tests.support.logs import NOON
@@ -18,7 +18,7 @@ def check_log(log):
     text = readable(log)
     text.decode()
     assert not {0x00, 0x0D, 0x1B} & set(text)
-    assert canonical(text).count(b"\n") == text.count(b"\n")
+    assert read_frame(log).text.count(b"\n") == text.count(b"\n")
     if b"\n" in log and b"\0" not in log:
         assert text.count(b"\n") == log.count(b"\n")
 
@@ -27,7 +27,7 @@ def check_log(log):
     msgspec.json.encode([build, built_in().why(event)])
     failed = build.outcome == "failed"
     assert failed == bool(build.cause) == bool(build.fingerprint) == bool(build.title)
-    lines = canonical(text).decode().split("\n")
+    lines = read_frame(log).text.decode().split("\n")
     for evidence in build.evidence:
         assert 1 <= evidence.line <= len(lines)
         # A message in JSON is quoted as it renders.

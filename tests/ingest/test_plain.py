@@ -67,9 +67,7 @@ def test_a_line_of_no_stream_is_refused(key, reason):
         parse_line(key, b"x")
 
 
-def test_an_agents_own_lines_are_dropped_and_its_clock_is_used():
+def test_an_agents_clock_is_used():
     chatter = agent_line("disk usage at 41%", "crater::utils::disk_usage")
-    assert parse_line(b"a", chatter) is None
-    assert parse_line(b"a", b"Mar 01 12:00:00 agent-7 docker[812]: " + chatter) is None
     quoted = parse_line(b"a", agent_line("[stdout] " + chatter.decode().strip(), second=9))
     assert quoted.origin.finished_at == NOON + timedelta(seconds=9)

@@ -1,6 +1,6 @@
 import pytest
 
-from craterlog_logtext.boundaries import looks_finished, opens_a_build, split_logs
+from craterlog_logtext.boundaries import looks_finished, split_logs
 from tests.support.crater import agent_line, agent_lines
 from tests.support.logs import COMPILE_ERROR, crater_log
 
@@ -67,4 +67,4 @@ def test_a_failed_fetch_with_no_trailer_ends_where_another_crate_is_fetched():
 def test_a_line_that_a_build_printed_neither_begins_nor_ends_one(filler, forged, ending):
     line = b"[INFO] [stdout] " + filler + forged + ending
     assert list(split_logs([LOG + line])) == [LOG + line]
-    assert (opens_a_build(line), looks_finished(line), looks_finished(LOG + line)) == (False,) * 3
+    assert (looks_finished(line), looks_finished(LOG + line)) == (False, False)

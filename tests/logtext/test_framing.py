@@ -1,6 +1,11 @@
 import pytest
 
-from craterlog_logtext.framing import canonical
+from craterlog_logtext.framing import read_frame
+
+
+def canonical(log):
+    return read_frame(log).text
+
 
 TODAY = b"[INFO] running `cargo`\n[INFO] [stdout] one\n[INFO] [stderr]   two\n[ERROR] three\n"
 
@@ -49,7 +54,3 @@ def test_a_markdown_fence_leaves_empty_lines():
 def test_a_few_stamped_lines_are_a_programs_own():
     plain = b"running 1 test\n12:00:00 ERROR it broke\ntest a ... ok\n"
     assert canonical(plain) == plain
-
-
-def test_todays_log_is_not_copied():
-    assert canonical(TODAY) is TODAY

@@ -4,7 +4,7 @@ from craterlog_logtext.identity import (
     ArchivePath,
     Crate,
     build_id,
-    find_header,
+    headers,
     parse_archive_path,
     parse_display,
 )
@@ -28,7 +28,7 @@ def test_a_header_names_its_crate(display, crate):
 
 
 def test_a_toolchain_may_hold_spaces_and_the_longer_verb_wins():
-    header = find_header(
+    [header] = headers(
         b"x\n[INFO] checking unstable a (local) against beta+rustflags=-C for x for pr-1\n"
     )
     assert header == ("unstable-features", Crate("a"), "beta+rustflags=-C for x", "pr-1", 2)

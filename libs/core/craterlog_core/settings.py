@@ -7,6 +7,7 @@ from pydantic import SecretStr, ValidationError
 from pydantic_settings import BaseSettings
 
 from craterlog_core.errors import UsageError
+from craterlog_core.text import read_text
 
 S = TypeVar("S", bound=BaseSettings)
 
@@ -28,13 +29,4 @@ def secret(value: SecretStr | None, file: Path | None) -> str | None:
     """A secret from its variable, or else from its file, less the final line break."""
     if value is not None:
         return value.get_secret_value()
-    if file is None:
-        return None
-    try:
-        data = file.read_bytes()
-        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return data.decode("utf-16" if utf16 else "utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise UsageError(f"{file}: {error.strerror}") from None
-    except UnicodeError:
-        raise UsageError(f"{file}: not a text file") from None
+    return None if file is None else read_text(file).rstrip("\r\n")

@@ -5,17 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from craterlog_logtext.agent_log import parse_record
-from craterlog_logtext.decode import readable
-from craterlog_logtext.framing import canonical
-from craterlog_logtext.identity import Header, find_header, shows_plain_cargo
+from craterlog_core.text import decode
+from craterlog_logtext.framing import FETCH, OUTPUT_MARK, Frame, Framed, read_frame
+from craterlog_logtext.identity import Header, headers
 from craterlog_logtext.limits import HeadAndTail
 
-_FETCH = (
-    rb"\[INFO\] (?:fetching crate \S+ \S+\.\.\.|crate \S+ \S+ is already in cache"
-    rb"|cloning repository \S+|updating cached repository \S+)"
-)
-_BUILD_SPEAKS = b"[INFO] [std"
+_OUTPUT = b"[INFO] [std"
+_OUTPUT_MARK = re.compile(OUTPUT_MARK)
 _SKIPPED = b"crate skipped"
 _FETCH_FAILED = b"this task or one of its parent failed"
 # Only a line that holds one of these can matter, so the others are never looked at.
@@ -23,18 +19,16 @@ _CUES = (
     b" against ", b"fetching crate ", b" already in cache", b" repository ",
     _SKIPPED, _FETCH_FAILED,
 )  # fmt: skip
-_CRATER_SPEAKS = re.compile(rb"INFO(?!\] \[std)|boom!")
-_OPENING = re.compile(_FETCH + rb" *$")
+_CRATER_SPEAKS = re.compile(rb"INFO|boom!")
+_OPENING = re.compile(FETCH + rb" *$")
 # A trailer has no final newline, so `cat` glues the next log's first line to its last.
-_GLUED_OPENING = re.compile(_FETCH + rb"\s*$")
+_GLUED_OPENING = re.compile(FETCH + rb"\s*$")
 _MAX_LINE_BYTES = 64 * 1024
 _FETCHED_NAME = re.compile(rb"(?:crate|repository) (\S+)")
 _LAST_RECORDS = (b"[ERROR] ", b"[WARN] too many lines in the log", b"[WARN] too much data in the")
 _CONTAINER_REMOVED = re.compile(
     rb'\[INFO\] running `.{0,40}docker"? "?rm\b.*\n\[INFO\] \[stdout\] [0-9a-f]{12,64}'
 )
-_COMMAND, _OLD_COMMAND = b"\n[INFO] running `", b"\n[INFO] running: "
-_REMOVAL = re.compile(rb'\n\[INFO\] running.{0,40}docker(?:\.exe)?"? "?rm\b')
 _CARGO_ENDING = re.compile(
     rb"error: (?:could not (?:compile|document) |(?:doc)?test failed|\d+ targets? failed)"
     rb"|test result: | *Finished |all doctests ran in "
@@ -48,8 +42,12 @@ class Splitter:
         self._header: Header | None = None
         self._fetched: list[bytes] = []
         self._ended = False
-        self._is_crater: bool | None = None
-        self._preamble = b""
+        self._frame: Frame | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is cargo's own output, which never shows where a build starts."""
+        return self._frame not in ("agent", "crater")
 
     @property
     def in_crater_log(self) -> bool:
@@ -58,20 +56,20 @@ class Splitter:
 
     def starts(self, lines: bytes) -> list[int]:
         """The positions in these whole lines at which a build other than the first starts."""
-        found = []
-        for start, end in _cued_lines(lines):
-            if self._is_crater is None:
-                self._is_crater = not shows_plain_cargo(_tidy(self._preamble + lines[:start]))
-            if self._is_crater and end - start <= _MAX_LINE_BYTES:
-                found += [start + offset for offset in self._read(lines[start:end])]
-        if self._is_crater is None and len(self._preamble) < _MAX_LINE_BYTES:
-            self._preamble += lines[:_MAX_LINE_BYTES]
-        return found
+        self._frame = self._frame or read_frame(lines[:_MAX_LINE_BYTES] + b"\n").frame
+        if self._frame == "plain":
+            return []
+        return [
+            start + offset
+            for start, end in _cued_lines(lines)
+            if end - start <= _MAX_LINE_BYTES
+            for offset in self._read(lines[start:end])
+        ]
 
     def _read(self, raw: bytes) -> Iterator[int]:
-        if raw.startswith(_BUILD_SPEAKS):
+        (line, frame), offset = _tidy(raw), 0
+        if self._frame == "agent" and frame != "agent":
             return
-        line, offset = _tidy(raw), 0
         while line.startswith(_SKIPPED):
             if self._header or self._ended:
                 yield offset
@@ -89,13 +87,13 @@ class Splitter:
                 yield offset
                 self._begin()
             self._fetched = name
-        elif header := find_header(line):
-            if self._is_another_build(header, from_agent=parse_record(raw) is not None):
+        elif header := next(headers(line), None):
+            if self._is_another_build(header):
                 yield offset
                 self._begin()
             self._header, self._ended = header, False
 
-    def _is_another_build(self, header: Header, *, from_agent: bool) -> bool:
+    def _is_another_build(self, header: Header) -> bool:
         if self._header is None:
             return self._ended
         if (header.crate, header.experiment) != (self._header.crate, self._header.experiment):
@@ -103,16 +101,11 @@ class Splitter:
         # The same header again is a retry. A new toolchain with no new fetch is a log from 2024,
         # when the end toolchain's log began with the whole of the start's, unless this is the
         # agent's own output, which shows the one fetch once.
+        from_agent = self._frame == "agent"
         return header.toolchain != self._header.toolchain and (from_agent or not self._fetched)
 
     def _begin(self, *, ended: bool = False) -> None:
         self._header, self._fetched, self._ended = None, [], ended
-
-
-def opens_a_build(line: bytes) -> bool:
-    """Whether this is a line with which crater begins a log."""
-    text = _tidy(line)
-    return not line.startswith(_BUILD_SPEAKS) and bool(_OPENING.match(text) or find_header(text))
 
 
 def looks_finished(tail: bytes) -> bool:
@@ -122,32 +115,37 @@ def looks_finished(tail: bytes) -> bool:
     follows at once, so a short silence after one of them is enough to call the build over.
     """
     lines = tail.rstrip().rsplit(b"\n", 2)[-2:]
-    ending = _tidy(b"\n".join(lines))
-    if lines[-1].startswith(_BUILD_SPEAKS):
-        return len(lines) == 2 and bool(_CONTAINER_REMOVED.fullmatch(ending))
+    ending = _tidy(b"\n".join(lines)).text
     last = ending.rpartition(b"\n")[2]
     if last.startswith(b"["):
         return last.startswith(_LAST_RECORDS) or bool(_CONTAINER_REMOVED.fullmatch(ending))
-    is_trailer = any(mark in tail for mark in (b"[INFO] running `", _BUILD_SPEAKS, _FETCH_FAILED))
+    is_trailer = any(mark in tail for mark in (b"[INFO] running `", _OUTPUT, _FETCH_FAILED))
     return is_trailer or last == _SKIPPED or bool(_CARGO_ENDING.match(last))
 
 
-def stops_early(text: bytes) -> bool:
-    """Whether a crater log, in today's framing, plainly lacks its end.
-
-    Crater ends a build by removing its container or by saying what went wrong. Unlike
-    `looks_finished`, this lets an agent's own lines follow either.
-    """
-    if (command := text.rfind(_COMMAND)) < 0:
-        command = max(text.rfind(_OLD_COMMAND), 0)
-    if _REMOVAL.match(text, command) or text.find(b"\n[ERROR] ", command) >= 0:
-        return False
-    last_line = text[command:].rstrip().rpartition(b"\n")[2]
-    return b"[INFO] ".startswith(last_line[:7])
-
-
 def split_logs(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """The logs in a stream, each within the size limit. Joined again, they are the stream."""
+    """The logs in a stream, each within the size limit.
+
+    Joined again, they are the stream, except that several logs in UTF-16 come as UTF-8.
+    """
+    head = next(rest := iter(blocks), b"")
+    blocks, encoding = chain([head], rest), decode(head[:4]).encoding
+    if encoding == "utf-8":
+        return _split(blocks)
+    as_saved = HeadAndTail()
+
+    def kept() -> Iterator[bytes]:
+        for block in blocks:
+            as_saved.add(block)
+            yield block
+
+    texts = codecs.iterdecode(kept(), encoding, "replace")
+    logs = _split(text.replace("\ufeff", "").encode() for text in texts)
+    first = list(islice(logs, 2))
+    return chain(first, logs) if len(first) > 1 else iter([as_saved.log()])
+
+
+def _split(blocks: Iterable[bytes]) -> Iterator[bytes]:
     splitter, log = Splitter(), HeadAndTail()
     for block, starts_a_line in _whole_lines(blocks):
         position = 0
@@ -158,20 +156,6 @@ def split_logs(blocks: Iterable[bytes]) -> Iterator[bytes]:
         log.add(block[position:])
     if log.size:
         yield log.log()
-
-
-def split_wide_logs(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    """As `split_logs`, for UTF-16 or UTF-32. One log keeps its bytes; several come as UTF-8."""
-    as_saved, decoder = HeadAndTail(), codecs.getincrementaldecoder(encoding)("replace")
-
-    def transcoded() -> Iterator[bytes]:
-        for block in blocks:
-            as_saved.add(block)
-            yield decoder.decode(block).encode()
-
-    logs = split_logs(transcoded())
-    first = list(islice(logs, 2))
-    yield from chain(first, logs) if len(first) > 1 else [as_saved.log()]
 
 
 def _whole_lines(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
@@ -197,12 +181,15 @@ def _cued_lines(text: bytes) -> list[tuple[int, int]]:
         end = 0
         while (found := text.find(cue, end)) >= 0:
             start, end = text.rfind(b"\n", 0, found) + 1, text.find(b"\n", found) + 1 or len(text)
-            # Tidying a line is slow, and a build can print any number that only hold a cue.
+            if _OUTPUT_MARK.search(text, start, found):
+                continue
+            # Tidying a line is slow, and a log can have any number that only hold a cue.
             if cue in (_SKIPPED, _FETCH_FAILED) or _CRATER_SPEAKS.search(text, start, found):
                 spans.add((start, end))
     return sorted(spans)
 
 
-def _tidy(text: bytes) -> bytes:
-    # With its NULs, a line or two could pass for UTF-16 and lose the prefix that says who speaks.
-    return canonical(readable(text.replace(b"\0", b""))).rstrip(b"\n")
+def _tidy(lines: bytes) -> Framed:
+    # With no line feed at all, carriage returns would be taken for line ends.
+    text, frame = read_frame(lines + b"\n")
+    return Framed(text.rstrip(b"\n"), frame)

@@ -1,85 +1,56 @@
-"""From a log as it was saved to text that can be read, with the same line numbers."""
+"""What a terminal would have left of a log. Line N of each result is line N of the input."""
 
-import codecs
 import re
 
-# Colour and cursor codes, then titles and links, then the short escapes. A browser or an editor
-# that cannot show the escape character leaves U+FFFD or U+241B in its place.
+from craterlog_core.text import decode
+
+# Colour and cursor codes, then titles and links, then the short escapes.
 _ESCAPE = re.compile(
-    rb"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]"
-    rb"|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
-    rb"|[(-+]?[0-~])?"
+    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]"
+    r"|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
+    r"|[(-+]?[0-~])?"
 )
-_SHOWN_ESCAPES = ("\ufffd".encode(), "\u241b".encode())
-_SHOWN_ESCAPE = re.compile(rb"(?:%b)\[[0-9;]{0,64}[mK]" % b"|".join(_SHOWN_ESCAPES))
-_STREAM_PREFIX = re.compile(rb"[^\r]{0,80}?(\[INFO\] \[std(?:out|err)\] )")
-_SNIFF_BYTES = 256
+# A browser or an editor that cannot show the escape character leaves one of these in its place.
+_SHOWN_ESCAPE = re.compile("[\ufffd\u241b]\\[[0-9;]{0,64}[mK]")
+_LINE_BREAK = re.compile(rb"(?<!\r)\r*+\n\r*+")
+_OUTPUT_PREFIX = re.compile(rb"[^\r]{0,200}?(?:\[std(?:out|err)\]|blam!) ")
+_RECORD_PREFIX = re.compile(rb"\[(?:INFO|WARN|ERROR)\]")
 
 
 def readable(log: bytes) -> bytes:
-    """Return the log as valid UTF-8 with LF endings, as a terminal would have left it.
-
-    Byte order marks, escape sequences, NULs and overwritten progress bars are gone. Line N of the
-    result is line N of the input. A log that needs no change is returned as it is.
-    """
-    if 0 in log:
-        log = _from_wide_encoding(log).replace(b"\0", b"")
-    if 0x1B in log:
-        log = _ESCAPE.sub(b"", log)
-    if not log.isascii():
-        log = _valid_utf8(log)
-        if any(shown in log for shown in _SHOWN_ESCAPES):
-            log = _SHOWN_ESCAPE.sub(b"", log)
-    if 0x0D in log:
-        log = _without_carriage_returns(log)
-    return log
+    """Valid UTF-8 with LF endings, without escape sequences or overwritten progress bars."""
+    return last_drawn(without_escapes(log))
 
 
-def _from_wide_encoding(log: bytes) -> bytes:
-    encoding = wide_encoding(log)
-    return log.decode(encoding, "replace").encode() if encoding else log
-
-
-def wide_encoding(log: bytes) -> str | None:
-    """The codec of a log in UTF-16 or UTF-32, told by its first bytes."""
-    if log.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if log.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Without a mark, UTF-16 shows as a NUL beside nearly every character.
-    head = log[:_SNIFF_BYTES]
-    even, odd, most = head[::2].count(0), head[1::2].count(0), len(head) * 0.4
-    if odd > most and not even:
-        return "utf-16-le"
-    if even > most and not odd:
-        return "utf-16-be"
-    return None
-
-
-def _valid_utf8(log: bytes) -> bytes:
-    text = log.decode("utf-8", "replace")
-    # Text copied from a web page has no-break spaces for spaces.
-    return text.replace("\ufeff", "").replace("\xa0", " ").encode()
-
-
-def _without_carriage_returns(log: bytes) -> bytes:
-    if b"\n" not in log:
-        return log.replace(b"\r", b"\n")
-    log = log.replace(b"\r\n", b"\n")
+def without_escapes(log: bytes) -> bytes:
+    """As `readable`, but carriage returns inside a line stay, since its frame comes first."""
+    text = decode(log).text.replace("\0", "")
+    if "\x1b" in text:
+        text = _ESCAPE.sub("", text)
+    if not text.isascii():
+        # Text copied from a web page has no-break spaces, and joined files keep their marks.
+        text = _SHOWN_ESCAPE.sub("", text).replace("\ufeff", "").replace("\xa0", " ")
+    log = text.encode()
     if b"\r" not in log:
         return log
-    return b"\n".join(_last_drawn(line) if b"\r" in line else line for line in log.split(b"\n"))
+    return _LINE_BREAK.sub(b"\n", log) if b"\n" in log else log.replace(b"\r", b"\n")
 
 
-def _last_drawn(line: bytes) -> bytes:
-    """What stays of a line that was drawn several times.
+def last_drawn(text: bytes) -> bytes:
+    """Keeps the last drawing of each line that was drawn several times, under its own prefix."""
+    if b"\r" not in text:
+        return text
+    return b"\n".join(_last_drawing(line) if b"\r" in line else line for line in text.split(b"\n"))
 
-    Crater's prefix stays too, or a crate could speak as crater by printing a carriage return.
-    """
-    first, _, redrawn = line.rstrip(b"\r").partition(b"\r")
-    if not redrawn:
-        return first
-    last = redrawn.rpartition(b"\r")[2]
-    if prefix := _STREAM_PREFIX.match(first):
-        return prefix[0] + last.removeprefix(prefix[1])
+
+def _last_drawing(line: bytes) -> bytes:
+    line = line.rstrip(b"\r")
+    last = line.rpartition(b"\r")[2]
+    if last == line:
+        return line
+    if prefix := _OUTPUT_PREFIX.match(line):
+        return prefix[0] + last.removeprefix(prefix[0])
+    # Drawing over a line must not make it crater's, nor change what crater said.
+    if _RECORD_PREFIX.match(line) or _RECORD_PREFIX.match(last):
+        return line.replace(b"\r", b" ")
     return last

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from craterlog_core.vocabulary import Side
+from craterlog_logtext.framing import VERBS
 
 MODES = {
     "testing": "build-and-test",
@@ -19,13 +20,8 @@ MODES = {
 }
 
 # What a build prints stands behind `[stdout]` or `[stderr]`, so it cannot match this.
-HEADER = re.compile(
-    rb"\[INFO\] (%b) (\S{1,300}(?: \(local\))?) against (.{1,1000}) for (\S{1,200}) *$"
-    % "|".join(MODES).encode(),
-    re.MULTILINE,
-)
-_PLAIN_CARGO = re.compile(
-    rb"^(?: +(?:Compiling|Checking|Finished|Running|Doc-tests) |running \d+ tests?$|---- .* ----$)",
+_HEADER = re.compile(
+    rb"\[INFO\] (%b) (\S{1,300}(?: \(local\))?) against (.{1,1000}) for (\S{1,200}) *$" % VERBS,
     re.MULTILINE,
 )
 _BUILD_FOLDER = re.compile(rb"builds[/\\]{1,2}(worker-\d{1,5})(?:-tc([12]))?\b")
@@ -71,35 +67,20 @@ class ArchivePath(NamedTuple):
     toolchain: str
 
 
-def find_header(text: bytes) -> Header | None:
-    """The first header, in text that has today's framing."""
-    return next(headers(text), None)
-
-
 def headers(text: bytes) -> Iterator[Header]:
-    """Crater's own headers, one for each attempt."""
-    start, is_first = 0, True
+    """Crater's headers, one for each attempt, in text that crater has framed."""
+    start = 0
     while (found := text.find(b" against ", start)) >= 0:
         line_start = text.rfind(b"\n", 0, found) + 1
-        if match := HEADER.match(text, line_start):
-            if is_first and shows_plain_cargo(text[:line_start]):
-                return
-            is_first = False
-            verb, crate, toolchain, experiment = (
-                part.decode(errors="replace") for part in match.groups()
-            )
+        if match := _HEADER.match(text, line_start):
+            verb, crate, toolchain, experiment = (part.decode() for part in match.groups())
             yield Header(MODES[verb], parse_display(crate), toolchain, experiment, line_start)
         start = text.find(b"\n", found) + 1 or len(text)
 
 
-def shows_plain_cargo(text: bytes) -> bool:
-    """Whether cargo speaks here with no prefix. Then a test can too, and no header is crater's."""
-    return _PLAIN_CARGO.search(text) is not None
-
-
-def find_worker(text: bytes, start: int = 0) -> tuple[str | None, Side | None]:
+def find_worker(text: bytes, start: int, end: int) -> tuple[str | None, Side | None]:
     """The worker and the side, from the name of the build folder in one of crater's own lines."""
-    for match in _BUILD_FOLDER.finditer(text, start):
+    for match in _BUILD_FOLDER.finditer(text, start, end):
         line_start = text.rfind(b"\n", max(match.start() - 4096, 0), match.start()) + 1
         if text.startswith(b"[INFO] [std", line_start) or not text.startswith(b"[", line_start):
             continue

@@ -1,14 +1,12 @@
 """Keeps a log of any length within MAX_LOG_BYTES."""
 
-import codecs
-
 from craterlog_core.records import MAX_LOG_BYTES
+from craterlog_core.text import decode
 
 CUT_NOTICE = b"[WARN] craterlog cut this log here, leaving out "
 # The head names the build and holds the first error; the tail tells how it ended.
 TAIL_BYTES = 2 * 1024 * 1024
 HEAD_BYTES = MAX_LOG_BYTES - TAIL_BYTES - 1024
-_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 class HeadAndTail:
@@ -27,7 +25,7 @@ class HeadAndTail:
     def log(self) -> bytes:
         if self.size <= MAX_LOG_BYTES:
             return bytes(self._kept)
-        encoding = _WIDE.get(bytes(self._kept[:2]), "utf-8")
+        encoding = decode(bytes(self._kept[:4])).encoding
         newline = "\n".encode(encoding)
         head, tail = bytes(self._kept[:HEAD_BYTES]), bytes(self._kept[-TAIL_BYTES:])
         # Half a line could pass for one of crater's own, so the tail starts at a whole one.

@@ -2,7 +2,8 @@
 
 import re
 
-from craterlog_logtext.decode import readable
+from craterlog_logtext.cargo import BUILDING, RELEASE
+from craterlog_logtext.log import Log
 
 _WORD = re.compile(r"[^\W_]+")
 # These patterns start with a literal newline, which `re` finds far faster than `^`. It also
@@ -12,9 +13,8 @@ _LINE_UNLESS_ROUTINE = re.compile(
     rb"\n(?:\[INFO\] (?:\[stdout\] "
     # Crater's echo of a command, with the container id that Docker answers.
     rb"|running `.*+(?:\n\[INFO\] \[stdout\] [0-9a-f]{64}$|)"
-    rb"|\[stderr\] (?: ++(?:Downloaded|Compiling|Checking|Documenting)"
-    rb" [\w-]{1,64}+ v\d[\w.+-]{0,55}+$|)"
-    rb"|)|)(.*+)",
+    rb"|\[stderr\] (?: ++(?:Downloaded|%b) %b$|)"
+    rb"|)|)(.*+)" % (BUILDING, RELEASE),
     re.MULTILINE,
 )
 
@@ -31,4 +31,4 @@ def distinct_lines(log: bytes, *, routine: bool = True) -> bytes:
     are left out too.
     """
     pattern = _LINE if routine else _LINE_UNLESS_ROUTINE
-    return b"\n".join(dict.fromkeys(pattern.findall(b"\n" + readable(log))))
+    return b"\n".join(dict.fromkeys(pattern.findall(Log.of(log).text)))

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from craterlog_core.records import Origin, RawLog
 from craterlog_core.vocabulary import Side
-from craterlog_logtext.decode import readable
-from craterlog_logtext.framing import canonical
-from craterlog_logtext.identity import Header, find_header, find_worker
+from craterlog_logtext.identity import Header
+from craterlog_logtext.log import Log
 
 _HEAD_BYTES = 64 * 1024
 _OPENING_BYTES = 1024
@@ -36,11 +35,11 @@ class _Run:
         origin = log.origin
         if self._is_as_before(log):
             return True
-        head = canonical(readable(log.data[:_HEAD_BYTES]))
-        header = find_header(head)
+        attempt = Log(log.data[:_HEAD_BYTES]).attempts[0]
+        header = attempt.header
         # An old end log starts with the header of the start toolchain.
         stated = header is not None and header.toolchain == origin.toolchain
-        side = find_worker(head)[1] if stated else None
+        side = attempt.worker_and_side[1] if stated else None
         if header and self.header and header.experiment != self.header.experiment:
             self._sides.clear()
             self._openings.clear()
@@ -69,7 +68,7 @@ class _Run:
 
     def complete(self, log: RawLog) -> RawLog:
         origin = replace(log.origin, side=log.origin.side or self._sides.get(log.origin.toolchain))
-        if self.header and not find_header(canonical(readable(log.data[:_HEAD_BYTES]))):
+        if self.header and not Log(log.data[:_HEAD_BYTES]).header:
             experiment, mode = self.header.experiment, self.header.mode
             origin = replace(
                 origin, experiment=origin.experiment or experiment, mode=origin.mode or mode

@@ -1,6 +1,5 @@
 """The logs in one stream of bytes: a log, several joined, or an archive, compressed or not."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -9,9 +8,10 @@ from pathlib import Path
 
 from craterlog_core.errors import InputError
 from craterlog_core.records import Origin, RawLog
-from craterlog_logtext.agent_log import Workers
-from craterlog_logtext.boundaries import split_logs, split_wide_logs
-from craterlog_logtext.decode import readable, wide_encoding
+from craterlog_logtext.agent_log import AgentOutput
+from craterlog_logtext.boundaries import split_logs
+from craterlog_logtext.decode import readable
+from craterlog_logtext.framing import read_frame
 from craterlog_logtext.identity import ArchivePath, parse_archive_path
 from craterlog_logtext.limits import HeadAndTail
 from craterlog_sources.archive_context import with_archive_context
@@ -33,7 +33,7 @@ _INTERLEAVED = (
     "this crater agent ran several workers, whose lines cannot be told apart, so they are not"
     " read; use the run's report, or put `craterlog relay` in front of the agent"
 )
-_CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+_CONTROL = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _OTHER_FORMATS = {b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"BZh9": "bzip2", b"7z\xbc\xaf": "7z"}
 # What lies beside logs in a folder or an archive. Such a file is still read when it is named.
 _OTHER_PREFIXES = (".", "README")
@@ -158,10 +158,9 @@ def _read_text(
     if member is None:
         _refuse_unless_text(head)
         origin = Origin(source=source, experiment=reading.experiment)
-        meter, workers, is_empty = _Meter(blocks), Workers(), True
-        wide = wide_encoding(head)
-        for log in split_wide_logs(meter, wide) if wide else split_logs(meter):
-            if workers.interleave_in(log):
+        meter, agent, is_empty = _Meter(blocks), AgentOutput(), True
+        for log in split_logs(meter):
+            if agent.interleaves_in(log):
                 raise DamagedError(_INTERLEAVED)
             meter.size = 0
             if not _is_blank(log):
@@ -221,11 +220,7 @@ def _refuse_unless_text(head: bytes) -> None:
     for magic, name in _OTHER_FORMATS.items():
         if head.startswith(magic):
             raise DamagedError(f"a {name} file; unpack it first (gzip, zstd and tar can be read)")
-    sample = head[:1024]
-    text = readable(sample)
-    is_wide = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or (
-        text.isascii() and 0.4 * len(sample) < len(text) < 0.6 * len(sample)
-    )
-    controls = len(_CONTROL.findall(text if is_wide else sample))
-    if b"[INFO] " not in text and (controls * 25 > len(sample) or is_tar(head)):
+    text, frame = read_frame(head[:1024])
+    is_binary = len(_CONTROL.findall(text)) * 25 > len(text.decode()) or is_tar(head)
+    if is_binary and frame in (None, "plain"):
         raise DamagedError("a binary file, not a log")

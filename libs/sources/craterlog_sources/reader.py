@@ -8,7 +8,7 @@ from pathlib import Path
 
 from craterlog_core.errors import InputError
 from craterlog_core.records import RawLog
-from craterlog_logtext.decode import readable
+from craterlog_core.text import decode
 from craterlog_sources.archive_context import with_archive_context
 from craterlog_sources.compression import read_blocks
 from craterlog_sources.files import (
@@ -126,7 +126,7 @@ def _is_report(folder: Path) -> bool:
             return True
         if not ((folder / "results.json").is_file() and (folder / "config.json").is_file()):
             return False
-        return b'"toolchains"' in readable(next(file_blocks(folder / "config.json"), b""))
+        return '"toolchains"' in decode(next(file_blocks(folder / "config.json"), b"")).text
     except OSError:
         return False
 

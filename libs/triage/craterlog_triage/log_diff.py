@@ -2,20 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from craterlog_logtext.decode import readable
-from craterlog_logtext.framing import canonical
-from craterlog_logtext.identity import find_header
+from craterlog_logtext.cargo import package_in
+from craterlog_logtext.lines import Line
+from craterlog_logtext.log import Log
 from craterlog_logtext.normalise import normalise
 
-_FRAME = re.compile(r"^\[INFO\] (?:\[std(?:out|err)\](?: |$))?", re.MULTILINE)
-_PROGRESS = re.compile(r" +(?:Downloaded|Compiling|Checking|Documenting|Fresh) ([\w-]+) v(\S+)")
-# What these say depends on the agent's caches, on its neighbours and on how far the build came.
+# What these say depends on how far the build came.
 _ROUTINE = re.compile(
-    r" +(?:Downloading|Downloaded|Updating|Locking|Adding|Blocking|Finished) "
-    r"|running `|[0-9a-f]{64}$|warning: build failed, waiting for other jobs|stack backtrace:$"
+    r" +Finished |warning: build failed, waiting for other jobs|stack backtrace:$"
 )
 _DIAGNOSTIC = re.compile(r"(?:error|warning)(?:\[\w+\])?: |thread '.*panicked at |---- .* ----$")
 _STANDARD_FRAME = re.compile(r" +at /rustc/[0-9a-f]{40}/library/")
@@ -30,10 +28,8 @@ class DiffLine(NamedTuple):
 
 
 def plain_lines(log: bytes) -> list[str]:
-    """The lines of a log without crater's `[INFO] [stdout]` frame. Line N is at N - 1."""
-    # A browser leaves no-break spaces in what is copied from it.
-    text = canonical(readable(log).replace("\xa0".encode(), b" ")).decode(errors="replace")
-    return [line.rstrip() for line in _FRAME.sub("", text).split("\n")]
+    """The lines of a log without crater's frame. Line N is at N - 1."""
+    return [line.text.rstrip() for line in Log.of(log).lines()]
 
 
 def diff_logs(start_log: bytes, end_log: bytes) -> list[DiffLine]:
@@ -42,56 +38,67 @@ def diff_logs(start_log: bytes, end_log: bytes) -> list[DiffLine]:
     Cargo's progress counts only where it names another version of a package that both logs name.
     A backtrace's frames in the standard library do not count.
     """
-    start_lines, lines = plain_lines(start_log), plain_lines(end_log)
-    known = set(_comparable(start_log, start_lines))
-    versions = defaultdict(set)
-    for match in filter(None, map(_PROGRESS.match, start_lines)):
-        versions[match[1]].add(match[2])
-    still_there = {match.groups() for match in filter(None, map(_PROGRESS.match, lines))}
+    start, end = Log.of(start_log), Log.of(end_log)
+    known, versions = set(), defaultdict(set)
+    comparable = _comparer(start)
+    for line in start.lines():
+        known.add(comparable(line.text))
+        if package := package_in(line.text):
+            versions[package.name].add(package.version)
+    lines, comparable = list(end.lines()), _comparer(end)
+    still_there = {package_in(line.text) for line in lines}
 
-    def is_new(line: str, comparable: str) -> bool:
-        if match := _PROGRESS.match(line):
-            before = versions[match[1]]
-            replaced = any((match[1], version) not in still_there for version in before)
-            return replaced and match[2] not in before
-        return bool(comparable) and comparable not in known and not _ROUTINE.match(line)
+    def is_new(line: Line) -> bool:
+        if package := package_in(line.text):
+            before = versions[package.name]
+            replaced = any((package.name, version) not in still_there for version in before)
+            return replaced and package.version not in before
+        return not _is_routine(line) and comparable(line.text) not in known
 
-    new = list(map(is_new, lines, _comparable(end_log, lines)))
+    new = list(map(is_new, lines))
     for index, line in enumerate(lines):
-        if index and _STANDARD_FRAME.match(line):
+        if index and _STANDARD_FRAME.match(line.text):
             new[index - 1] = new[index] = False
     return [
-        DiffLine(index + 1, lines[index], new[index])
+        DiffLine(index + 1, lines[index].text.rstrip(), new[index])
         for block in _blocks(lines)
         if any(new[block.start : block.stop])
         for index in block
     ]
 
 
-def _comparable(log: bytes, lines: list[str]) -> list[str]:
-    text = normalise("\n".join(lines))
-    if header := find_header(canonical(readable(log))):
+def _is_routine(line: Line) -> bool:
+    text = line.text
+    return line.kind in ("progress", "command") or not text.strip() or bool(_ROUTINE.match(text))
+
+
+def _comparer(log: Log) -> Callable[[str], str]:
+    """Gives a line as both toolchains would print it."""
+    toolchain = None
+    if header := log.attempts[0].header:
         # Crater's own lines name the toolchain, with or without its flags and `try#`.
-        name = normalise(header.toolchain)
-        for form in (name, name.partition("+")[0].rpartition("#")[2]):
-            before_and_after = rf"(?:(?<=against )|(?<=toolchain )){re.escape(form)}(?!\S)"
-            text = re.sub(before_and_after, "<TOOLCHAIN>", text)
-        text = text.replace(f"<TOOLCHAIN> for {header.experiment}\n", "<TOOLCHAIN>\n")
-    return [" ".join(line.split()) for line in text.split("\n")]
+        forms = (header.toolchain, header.toolchain.partition("+")[0].rpartition("#")[2])
+        either, experiment = "|".join(map(re.escape, forms)), re.escape(header.experiment)
+        toolchain = re.compile(rf"(against|toolchain) (?:{either})(?: for {experiment}$)?(?!\S)")
+
+    @lru_cache(maxsize=1024)  # most lines of diagnostics are the same few
+    def comparable(text: str) -> str:
+        text = toolchain.sub(r"\1 <TOOLCHAIN>", text.rstrip()) if toolchain else text
+        return " ".join(normalise(text).split())
+
+    return comparable
 
 
-def _blocks(lines: list[str]) -> Iterator[range]:
+def _blocks(lines: list[Line]) -> Iterator[range]:
     """Each diagnostic as one range of lines, and every other line as a range of its own."""
     first = 0
     while first < len(lines):
         stop = first + 1
-        if _DIAGNOSTIC.match(lines[first]):
+        if _DIAGNOSTIC.match(lines[first].text):
             limit = min(len(lines), first + _MAX_DIAGNOSTIC_LINES)
-            while stop < limit and not _ends_diagnostic(lines[stop]):
+            while stop < limit and not (
+                _is_routine(lines[stop]) or _DIAGNOSTIC.match(lines[stop].text)
+            ):
                 stop += 1
         yield range(first, stop)
         first = stop
-
-
-def _ends_diagnostic(line: str) -> bool:
-    return not line.strip() or any(kind.match(line) for kind in (_DIAGNOSTIC, _PROGRESS, _ROUTINE))

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from craterlog_core.errors import UsageError
+from craterlog_logtext.log import Log
 from craterlog_store.conditions import Exists, all_of, any_of, where
 from craterlog_store.interface import Store
 from craterlog_triage.crates import JudgedCrate, judge_crates
@@ -15,9 +16,6 @@ from craterlog_triage.model import Verdict
 RETRIED: tuple[Verdict, ...] = ("regressed", "changed", "untested")
 # Crater splits a list at white space, and one comma makes it refuse the whole list.
 _ENTRY = re.compile(r"reg/([\w-]+)/[^/]+|gh/([\w.-]+/[\w.-]+)", re.ASCII)
-_CAP_LINTS = re.compile(
-    rb'^\[INFO\] running `.*?"RUSTFLAGS=--cap-lints=(allow|warn|deny|forbid)', re.MULTILINE
-)
 
 
 class RetryList(NamedTuple):
@@ -107,8 +105,8 @@ def _echoed_cap(store: Store, experiment: str | None) -> str | None:
     # A build that failed while preparing never ran the compiler.
     compiled = any_of(where(outcome="passed"), where(phase="build"), where(phase="test"))
     for build in store.search(all_of(where(experiment=experiment), compiled), 5):
-        if match := _CAP_LINTS.search(store.log(build.id) or b""):
-            return match[1].decode()
+        if cap := Log(store.log(build.id) or b"").last_attempt.work.cap_lints:
+            return cap
     return None
 
 

@@ -1,23 +1,18 @@
 """Tries draft rules on stored builds, and changes nothing."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
-from craterlog_classify.classifier import Classifier
-from craterlog_classify.passages import Passage
-from craterlog_classify.patterns import PatternSet, compiled
+from craterlog_classify.classifier import Classifier, event_of
+from craterlog_classify.parse.passages import Passage
 from craterlog_classify.rules import Rule, RuleSet
-from craterlog_classify.stored import event_of
-from craterlog_classify.streams import Stream
+from craterlog_classify.rules.patterns import PatternSet, compiled
 from craterlog_core.records import Build, ClassifiedBuild, Evidence
-from craterlog_logtext.decode import readable
-from craterlog_logtext.framing import canonical
+from craterlog_logtext.log import Log
+from craterlog_logtext.output import Stream
 
 EXAMPLES = 5
-
-_PREFIX = re.compile(rb"\n\[(?:INFO|WARN|ERROR)\] ?(?:\[std(?:out|err)\] ?)?")
 
 
 class Example(Struct, frozen=True):
@@ -72,7 +67,7 @@ def try_rules(
             fingerprints[new.rule].add(new.fingerprint)
         elif old.rule in trials:
             trials[old.rule].releases.add(old, _first_evidence(old))
-        text = _PREFIX.sub(b"\n", b"\n" + canonical(readable(stored.log)))
+        text = Log.of(event.log).unframed_text
         for name, pattern in dict(patterns[index] for index in anywhere.matching(text)).items():
             if name != new.rule:
                 sampled = (
@@ -89,7 +84,5 @@ def _first_evidence(build: Build) -> Evidence:
 
 
 def _quote(text: bytes, pattern: str) -> Evidence:
-    stream = Stream()
-    stream.add(text, 1, text.count(b"\n"))
     position = max(compiled(pattern).search(text).start() - 1, 0)
-    return Passage.whole(stream.close()).quote(position)
+    return Passage.whole(Stream.of(text)).quote(position)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from craterlog_core.records import MAX_LOG_BYTES, Origin, RawLog
 from craterlog_ingest.plain import PlainLine
 from craterlog_ingest.streams import Output, Stream, Streams
+from craterlog_logtext.agent_log import AgentOutput
 from craterlog_logtext.boundaries import Splitter, looks_finished
 from craterlog_logtext.limits import HeadAndTail
 
@@ -17,6 +18,7 @@ class _LineStream(Stream):
 
     origin: Origin
     received_at_ms: int = 0
+    agent: AgentOutput = field(default_factory=AgentOutput)
     splitter: Splitter = field(default_factory=Splitter)
     text: HeadAndTail = field(default_factory=HeadAndTail)
     tail: bytes = b""
@@ -37,13 +39,21 @@ class LineAssembler(Streams[_LineStream]):
         stream = self._open.get(name)
         if stream is None and self.replaying and self._offset not in self._listed:
             return []
+        agent = stream.agent if stream else AgentOutput()
+        if not agent.is_of_a_build(line.text):
+            if agent.building:
+                return outputs
+            # The stream stays open while the agent sets up, to remember that these are no build's.
+            stream = stream or self._new_stream(line)
+            outputs += self._end_build(name, stream, complete=looks_finished(stream.tail))
+            return outputs + self._keep(
+                name, stream, held_bytes=0, idle_s=self.limits.line_silence_s
+            )
         starts = stream.splitter.starts(line.text) if stream else []
-        if stream is None or starts[:1] == [0]:
+        if stream is None or not stream.text.size or starts[:1] == [0]:
             if stream:
                 outputs += self._end_build(name, self._remove(name), complete=True)
-            stream = _LineStream(
-                first_offset=self._offset, opened_at_ms=self._clock_ms, origin=line.origin
-            )
+            stream = self._new_stream(line)
             starts = stream.splitter.starts(line.text)
         position = 0
         for start in starts:
@@ -58,6 +68,14 @@ class LineAssembler(Streams[_LineStream]):
             held_bytes=min(stream.text.size, MAX_LOG_BYTES),
             idle_s=self.limits.line_linger_s if finished else self.limits.line_silence_s,
         )
+
+    def _new_stream(self, line: PlainLine) -> _LineStream:
+        """Its state comes from its first line alone, as it will in a replay."""
+        stream = _LineStream(
+            first_offset=self._offset, opened_at_ms=self._clock_ms, origin=line.origin
+        )
+        stream.agent.is_of_a_build(line.text)
+        return stream
 
     def _cut(self, name: str) -> list[Output]:
         stream = self._remove(name)

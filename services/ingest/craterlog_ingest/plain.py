@@ -36,11 +36,8 @@ class _Envelope(msgspec.Struct):
     """Marks cargo's own JSON, which is a line of the log and no envelope."""
 
 
-def parse_line(key: bytes | None, value: bytes) -> PlainLine | None:
-    """None for a line of a crater agent that is about no build. Raises RecordError.
-
-    The result depends on the record alone, so a replay reads it the same way.
-    """
+def parse_line(key: bytes | None, value: bytes) -> PlainLine:
+    """Raises RecordError. It depends on the record alone, so a replay reads it the same way."""
     envelope, text = _unwrap(value)
     host = _name(envelope.host) or _name(envelope.hostname)
     if key:
@@ -53,8 +50,6 @@ def parse_line(key: bytes | None, value: bytes) -> PlainLine | None:
         raise RecordError(f"the stream's name is over {MAX_NAME_CHARS} characters long")
 
     record = parse_record(text)
-    if record and record.is_housekeeping:
-        return None
     origin = Origin(
         source=stream,
         experiment=_name(envelope.experiment),

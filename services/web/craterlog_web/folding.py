@@ -1,15 +1,14 @@
 """A log laid out for reading: its lines without crater's frame, and the routine ones folded."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from itertools import groupby
-from typing import Literal
+from collections.abc import Collection
+from itertools import groupby, islice
 
 from msgspec import Struct
 
-from craterlog_logtext.decode import readable
-from craterlog_logtext.framing import canonical
+from craterlog_logtext.lines import Kind
+from craterlog_logtext.lines import kind_of as kind_of
+from craterlog_logtext.log import Log
 from craterlog_triage.wording import count
 
 # Crater cuts a log at 10,000 lines, so one page holds any log that it wrote.
@@ -20,19 +19,6 @@ _MIN_FOLDED_LINES = 3
 _MAX_OPEN_LINES = 500
 _LINES_BEFORE, _LINES_AFTER, _LINES_AT_ENDS = 30, 80, 30
 
-Kind = Literal["output", "error", "warning", "progress", "passed", "backtrace", "crater", "command"]
-
-_FRAME = re.compile(r"\[INFO\] (\[std(?:out|err)\](?: |$))?")
-_KINDS = re.compile(
-    r"(?P<error>error(?:\[\w+\])?:|\[ERROR\] |thread '.{0,200}panicked at |test .{0,300} FAILED$)"
-    r"|(?P<warning>warning(?:\[\w+\])?: |\[WARN\] )"
-    r"|(?P<progress> {1,12}(?:Adding|Blocking|Checking|Compiling|Documenting|Downloaded"
-    r"|Downloading|Executable|Fresh|Locking|Updating) )"
-    r"|(?P<passed>test .{0,300} \.\.\. (?:ok|ignored)$)"
-    r"|(?P<backtrace> {2,6}\d{1,3}: {1,8}\S| {8,40}at \S+:\d+:\d+$)"
-    r"|(?P<command>[0-9a-f]{64}$)"
-)
-_DIAGNOSTIC_BODY = re.compile(r"$|[ \d]|\.\.\.|(?:note|help): ")
 _ROUTINE: dict[Kind, str] = {
     "progress": "cargo's progress",
     "warning": "warnings",
@@ -47,7 +33,6 @@ class Line(Struct, frozen=True, gc=False):
     number: int
     text: str
     kind: Kind
-    """`crater` and `command` are crater's own; a `warning` includes the lines under it."""
     highlighted: bool = False
 
 
@@ -66,43 +51,26 @@ class LogPage(Struct, frozen=True, kw_only=True):
 
 def lay_out(log: bytes, evidence: Collection[int], focus: int | None = None) -> LogPage:
     """The page of the log that has the `focus` line: by default the first evidence, or the last."""
-    text = canonical(readable(log)).decode(errors="replace")
-    texts = text.removesuffix("\n").split("\n") if text else []
+    log = Log.of(log)
+    total = log.text.removesuffix(b"\n").count(b"\n")
     wanted = [*filter(None, [focus]), *evidence]
-    opening = max(min(wanted[0] if wanted else len(texts), len(texts)), 1)
+    opening = max(min(wanted[0] if wanted else total, total), 1)
     skipped = (opening - 1) // LINES_PER_PAGE * LINES_PER_PAGE
-    lines = list(_read(texts[skipped : skipped + LINES_PER_PAGE], skipped + 1, set(evidence)))
+    lines = [
+        Line(line.number, clipped(line.text), line.kind, line.number in evidence)
+        for line in islice(log.lines(), skipped, skipped + LINES_PER_PAGE)
+    ]
     return LogPage(
-        total_lines=len(texts),
+        total_lines=total,
         first_line=skipped + 1,
         last_line=skipped + len(lines),
         stretches=_fold(lines, wanted),
     )
 
 
-def kind_of(text: str) -> Kind:
-    match = _KINDS.match(text)
-    return match.lastgroup if match else "output"  # type: ignore[return-value]
-
-
 def clipped(text: str) -> str:
     extra = len(text) - MAX_LINE_CHARS
     return text if extra <= 0 else f"{text[:MAX_LINE_CHARS]} … {count(extra, 'more character')}"
-
-
-def _read(texts: list[str], first: int, evidence: set[int]) -> Iterator[Line]:
-    previous: Kind = "output"
-    for number, text in enumerate(texts, first):
-        frame = _FRAME.match(text)
-        text = text[frame.end() :] if frame else text
-        if frame and not frame[1]:
-            kind: Kind = "command" if text.startswith("running `") else "crater"
-        else:
-            kind = kind_of(text)
-        if kind == "output" and previous == "warning" and _DIAGNOSTIC_BODY.match(text):
-            kind = "warning"
-        previous = kind
-        yield Line(number, clipped(text), kind, number in evidence)
 
 
 def _fold(lines: list[Line], wanted: list[int]) -> list[Stretch]:

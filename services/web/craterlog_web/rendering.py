@@ -12,13 +12,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from craterlog_logtext.display import printable
+from craterlog_logtext.lines import without_prefix
 from craterlog_store.fields import FIELDS
 from craterlog_store.matches import Snippet
 from craterlog_triage import wording
 from craterlog_triage.model import DISAGREEMENTS
 from craterlog_web import urls
 
-_FRAME = re.compile(r"\[INFO\] (?:\[std(?:out|err)\] ?)?")
 _COMMIT = re.compile(r"(?<![0-9a-f])([0-9a-f]{9})[0-9a-f]{31}(?![0-9a-f])")
 _UNITS = (("d", timedelta(days=1)), ("h", timedelta(hours=1)), ("min", timedelta(minutes=1)))
 
@@ -55,14 +55,11 @@ def _prose(text: str) -> Markup:
     )
 
 
-def _unframed(text: str) -> str:
-    frame = _FRAME.match(text)
-    return text[frame.end() :] if frame else text
-
-
 def _pieces(snippet: Snippet) -> Iterator[tuple[str, bool]]:
     """A snippet's text in parts, each with whether it matched."""
-    done = min([len(snippet.text) - len(_unframed(snippet.text)), *(s for s, _ in snippet.spans)])
+    done = min(
+        [len(snippet.text) - len(without_prefix(snippet.text)), *(s for s, _ in snippet.spans)]
+    )
     for start, stop in snippet.spans:
         yield snippet.text[done:start], False
         yield snippet.text[start:stop], True
@@ -102,5 +99,5 @@ _templates.filters.update(
     lines=_lines,
     pieces=_pieces,
     prose=_prose,
-    unframed=_unframed,
+    unframed=without_prefix,
 )

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from craterlog_agent.chunks import new_stream_id
-from craterlog_agent.follow.agent_output import AgentOutput
 from craterlog_core.errors import InputError
 from craterlog_core.records import CHUNK_BYTES, LogChunk, Origin
-from craterlog_logtext.agent_log import parse_record
+from craterlog_logtext.agent_log import AgentOutput
 from craterlog_logtext.boundaries import Splitter, looks_finished
 from craterlog_logtext.limits import HeadAndTail
 
@@ -91,7 +90,7 @@ class Builds:
         self._origin = origin
         self._on_problem = on_problem
         self._splitter = Splitter()
-        self._agent = AgentOutput()
+        self._agent = AgentOutput(building=False)
         self._open: LiveBuild | None = None
         self._half_line = b""
         self._in_long_line = False
@@ -134,7 +133,7 @@ class Builds:
 
     def end_if_plain_and_finished(self) -> None:
         """For a rotation. Crater's logs show where the next begins, but cargo's own do not."""
-        if self._open and b"[INFO" not in self._open.tail and self.looks_finished():
+        if self._open and self._splitter.is_plain and self.looks_finished():
             self.end()
 
     def end(self) -> None:
@@ -155,9 +154,8 @@ class Builds:
     def _add_line(self, line: bytes, start: int) -> None:
         assert self._latest is not None
         goes_on, self._in_long_line = self._in_long_line, False
-        record = None if goes_on else parse_record(line)
         was_interleaved = self._agent.interleaved
-        if not self._agent.keeps(line, record):
+        if not self._agent.is_of_a_build(b"" if goes_on else line) or self._agent.interleaved:
             if self._agent.interleaved and not was_interleaved:
                 self._on_problem(InputError(self._origin.source, _INTERLEAVED))
                 if self._open and looks_finished(self._open.tail):
@@ -165,7 +163,7 @@ class Builds:
                 self._give_up_open_build()
             return
         self._heard_at = self._latest.written_at
-        stated_at = record.time if record else None
+        stated_at = self._agent.record.time if self._agent.record else None
         written_at = stated_at or self._latest.written_at
         started_at = written_at if stated_at or self._latest.timely else None
         position = 0

@@ -1,0 +1,75 @@
+"""How cargo words its progress, and how it names packages in messages and paths."""
+
+import re
+from typing import NamedTuple
+
+BUILDING = rb"(?:Compiling|Checking|Documenting)"
+# Work that says nothing about the build, and differs with the state of the agent's caches.
+FETCHING = rb"(?:Updating|Downloading|Downloaded|Locking|Adding|Blocking)"
+STATUS = (
+    rb"(?:%b|%b|Finished|Running|Fresh|Dirty|Building|Fixed|Migrating|Generated|Installing"
+    rb"|Executable) " % (BUILDING, FETCHING)
+)
+# Cargo aligns its verbs to column 12, and indents those of a cargo that a build script runs.
+PROGRESS = rb"(?= *+[A-Z])(?=[ A-Za-z]{11}[a-z] ) *+" + STATUS
+RELEASE = rb"[\w-]{1,64}+ v\d[\w.+-]{0,55}+"
+
+_NAMED = re.compile(f" +(?:Downloaded|{BUILDING.decode()}|Fresh) ([\\w-]+) v(\\S+)")
+_VERSION = r"\d+\.\d+\.\d+[\w.+-]{0,100}"
+_DEPENDENCY_FOLDER = re.compile(
+    r"(?:^|[/\\])(?:(?:registry[/\\]+src[/\\]+[^/\\\s]{1,200}|[\w.-]{0,40}vendor[\w-]{0,20}"
+    rf"|cargo[/\\]registry)[/\\]+(?P<name>[\w-]{{1,100}}?)-(?P<version>{_VERSION})"
+    r"|git[/\\]+checkouts(?:[/\\]+(?P<repository>[\w.-]{1,100})-[0-9a-f]{2,16})?"
+    r"|(?<=[/\\])[\w.-]{0,40}vendor[\w-]{0,20}[/\\]+(?P<vendored>[\w-]{1,100}))[/\\]"
+)
+_STANDARD_LIBRARY = re.compile(
+    r"(?:^|/rustc/\w+/|/rustlib/src/rust/|/checkout/|/rustc-[\w.-]+-src/)"
+    r"(?:library/(?:core|std|alloc|proc_macro|test|stdarch|portable-simd)"
+    r"|(?:src/)?lib(?:core|std|alloc))/"
+)
+_WORKSPACE_FILE = re.compile(r"(?:src|tests|examples|benches)[/\\]|build\.rs")
+
+
+class Package(NamedTuple):
+    name: str
+    version: str | None = None
+
+
+class DependencyFolder(NamedTuple):
+    """Where cargo keeps a dependency's source: its cache, a checkout or a vendored copy."""
+
+    package: Package | None
+    repository: str | None
+    """A checkout is named after its repository, which may hold several packages."""
+
+
+def package_in(progress: str) -> Package | None:
+    """The package that a line of cargo's progress is about."""
+    named = _NAMED.match(progress)
+    return named and Package(named[1], named[2])
+
+
+def dependency_folders(text: str) -> list[DependencyFolder]:
+    """Those that the paths in this text lie in."""
+    return [
+        DependencyFolder(
+            Package(name, found["version"])
+            if (name := found["name"] or found["vendored"])
+            else None,
+            found["repository"],
+        )
+        for found in _DEPENDENCY_FOLDER.finditer(text)
+    ]
+
+
+def dependency_folder(path: str) -> DependencyFolder | None:
+    return next(iter(dependency_folders(path)), None)
+
+
+def in_standard_library(path: str) -> bool:
+    return _STANDARD_LIBRARY.search(path.replace("\\", "/")) is not None
+
+
+def in_workspace(path: str) -> bool:
+    """Whether the path is plainly one of the root package's. Cargo shows those as relative."""
+    return _WORKSPACE_FILE.match(path) is not None

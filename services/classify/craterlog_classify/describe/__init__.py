@@ -1,0 +1,1 @@
+"""From the deciding rule to the fields of a failed build."""

@@ -98,10 +98,11 @@ def _regroup(store: Store, key: str, same_as: str | None, split: str | None, as_
 
 def _print_all(store: Store, as_json: bool) -> None:
     """In JSON only the marks, so that every line is of one kind."""
-    from craterlog_triage.marks import read_marks
+    from craterlog_triage.marks import marks_by_group, read_marks
     from craterlog_triage.regrouping import read_decisions
 
-    shown = sorted(read_marks(store).values(), key=lambda one: one.marked_at)
+    inherited = {key: marks[0] for key, marks in marks_by_group(store).items()}
+    shown = sorted((read_marks(store) | inherited).values(), key=lambda one: one.marked_at)
     if not shown:
         say("No group is marked.")
     _print_marks(shown, as_json)

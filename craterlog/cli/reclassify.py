@@ -25,16 +25,17 @@ def reclassify(
     from craterlog import reclassify as stored
     from craterlog_classify.classifier import Classifier
     from craterlog_classify.rules import load_rules
-    from craterlog_store.query import parse
+    from craterlog_triage.search import read_query
     from craterlog_triage.wording import count
 
-    classifier, within = Classifier(load_rules(rules or ())), parse(query)
+    classifier = Classifier(load_rules(rules or ()))
     messages = console(stderr=True)
     with (
         open_store(location, prefix) as store,
         Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar,
     ):
         store.refresh()
+        within = read_query(store, query)
         task = bar.add_task("Classifying", total=store.count(stored.stale(classifier, within)))
         result = stored.reclassify(store, classifier, within, lambda done: bar.advance(task, done))
     if as_json:

@@ -58,12 +58,13 @@ def try_draft(
     from rich.progress import track
 
     from craterlog_classify.trial import try_rules
-    from craterlog_store.query import parse
+    from craterlog_triage.search import read_query
     from craterlog_triage.wording import count
 
-    drafted, current, within = load_rules([draft]).own, load_rules(rules or ()), parse(query)
+    drafted, current = load_rules([draft]).own, load_rules(rules or ())
     messages = console(stderr=True)
     with open_store(location, prefix) as store:
+        within = read_query(store, query)
         total = store.count(within)
         builds = track(
             store.scan(within),

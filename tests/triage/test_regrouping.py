@@ -55,11 +55,14 @@ def test_a_join_lasts_brings_the_mark_along_and_can_be_undone(store):
 def test_of_two_joined_marks_the_other_stays_in_sight_until_the_group_is_marked(sqlite_store):
     store = sqlite_store
     regress(store, a="v2-a", b="v2-b")
-    first = marks.set_mark(store, "v2-a", "filed", link=ISSUE)
-    second = marks.set_mark(store, "v2-b", "expected")
+    marks.set_mark(store, "v2-a", "filed", link=ISSUE)
+    marks.set_mark(store, "v2-b", "expected")
     regrouping.join(store, "v2-a", "v2-b")
     (group,) = build_report(store, ["pr-1"]).groups
-    assert {group.mark, *group.other_marks} == {first, second}
+    assert {(mark.state, mark.link) for mark in (group.mark, *group.other_marks)} == {
+        ("filed", ISSUE),
+        ("expected", None),
+    }
 
     marks.set_mark(store, "v2-a", "fixed")
     (group,) = build_report(store, ["pr-1"]).groups
@@ -204,7 +207,10 @@ def test_the_command_joins_splits_and_undoes_and_every_view_shows_it(tmp_path):
         with serving(store) as client:
             members = api(client, f"/groups/{part}")["members"]
             assert [member["crate"] for member in members] == ["a", "c"]
-            assert api(client, f"/builds/{members[0]['build_id']}")["group"]["fingerprint"] == part
+            assert (
+                api(client, f"/builds/{members[0]['build_id']}")["about"]["group"]["fingerprint"]
+                == part
+            )
             assert api(client, "/groups/v2-a")["fingerprint"] == "v2-b"
         run("mark", part, "--undo")
         run("mark", "v2-a", "--undo")

@@ -137,5 +137,15 @@ def test_a_roots_name_stays_text_in_the_markdown_table(sqlite_store):
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_versions_are_in_the_order_of_semantic_versioning(step):
-    ordered = "odd 0.9.0 0.10.0 1.0.0-2 1.0.0-10 1.0.0-alpha 1.0.0-alpha.1 1.0.0+x 1.0.1".split()
+    ordered = [
+        "odd",
+        "0.9.0",
+        "0.10.0",
+        "1.0.0-2",
+        "1.0.0-10",
+        "1.0.0-alpha",
+        "1.0.0-alpha.1",
+        "1.0.0+x",
+        "1.0.1",
+    ]
     assert sorted(ordered[::step], key=version_order) == ordered

@@ -23,6 +23,7 @@ from craterlog_triage.verdicts import Result, newly_failing
 
 _URGENCY = {section: rank for rank, section in enumerate(SECTIONS)}
 _SIMILAR_GROUPS = 5
+_OTHER_EXAMPLES = 4
 
 
 def largest_first(counts: Mapping[str, int]) -> dict[str, int]:
@@ -163,6 +164,7 @@ def _group(verdict: Verdict, key: str | None, members: _Members) -> Group:
     typical = _majority(typical, lambda face: face.culprit)
     # Where the culprit was itself tested, its log is the shortest way to the error.
     shown = min(typical, key=lambda face: face.is_dependant)
+    tested = [face for face in faces if face.culprit and not face.is_dependant and face != shown]
     dependants: dict[str, int] = {}
     news: dict[str, int] = {}
     for face, crates in faces.items():
@@ -182,6 +184,7 @@ def _group(verdict: Verdict, key: str | None, members: _Members) -> Group:
         crates=members.crates,
         comparisons=largest_first(members.comparisons),
         example=members.examples[shown],
+        other_examples=tuple(members.examples[face] for face in tested[:_OTHER_EXAMPLES]),
         newly_failing=largest_first(news),
     )
 

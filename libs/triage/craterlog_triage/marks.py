@@ -36,7 +36,19 @@ def read_marks(store: Store) -> dict[str, Mark]:
 
 
 def marks_by_group(store: Store) -> dict[str, list[Mark]]:
-    """The marks that reach each group, the one that counts first."""
+    """The marks that reach each group. The first counts, and is under the group's own key."""
+    return {
+        key: [_under(key, first), *others] for key, (first, *others) in _reaching(store).items()
+    }
+
+
+def _under(key: str, mark: Mark) -> Mark:
+    return (
+        mark if mark.fingerprint == key else replace(mark, fingerprint=key, set_on=mark.fingerprint)
+    )
+
+
+def _reaching(store: Store) -> dict[str, list[Mark]]:
     marks = read_marks(store)
     if not marks:
         return {}
@@ -92,7 +104,7 @@ def set_mark(
         raise UsageError(f"{state} is no state of a mark; use one of {', '.join(STATES)}")
     grouping = Grouping(store)
     fingerprint = grouping.decisions.group_key(fingerprint)
-    earlier = marks_by_group(store).get(fingerprint, [])
+    earlier = _reaching(store).get(fingerprint, [])
     old = next(iter(earlier), None)
     link = old.link if old and link is None else link
     note = old.note if old and note is None else note
@@ -145,7 +157,7 @@ def _overrule(store: Store, key: str, marks: list[Mark]) -> None:
 def clear_mark(store: Store, key: str) -> bool:
     """Leaves a group with no mark, and says whether it had one."""
     key = regrouping.read_decisions(store).group_key(key)
-    marks = marks_by_group(store).get(key, [])
+    marks = _reaching(store).get(key, [])
     _overrule(store, key, marks)
     return store.documents.delete(_KIND, key) or bool(marks)
 

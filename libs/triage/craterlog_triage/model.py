@@ -43,6 +43,8 @@ class Mark(Struct, frozen=True, kw_only=True):
     marked_at: datetime
     experiments: tuple[str, ...] = ()
     """Those that showed the failure when it was marked."""
+    set_on: str | None = None
+    """The key that it was set on, if it has followed builds from there."""
 
 
 class CrateName(Struct, frozen=True, gc=False):
@@ -176,6 +178,8 @@ class Group(Struct, kw_only=True, gc=False):
     comparisons: dict[str, int]
     """What crater made of these crates, where known."""
     example: Example
+    other_examples: tuple[Example, ...] = ()
+    """A few more of its roots that were themselves tested."""
     roots: list[BrokenRoot] = []
     also_broken: dict[str, int] = {}
     """Packages that fail in another way, with how many of this group's crates they stop."""

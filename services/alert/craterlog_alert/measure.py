@@ -8,13 +8,22 @@ from msgspec import Struct
 
 from craterlog_alert.records import short_hash
 from craterlog_alert.rules import Rule
-from craterlog_store.conditions import EVERYTHING, Equals, Query, Range, all_of, any_of, where
+from craterlog_store.conditions import (
+    EVERYTHING,
+    Equals,
+    Query,
+    Range,
+    all_of,
+    any_of,
+    in_batches,
+    where,
+)
 from craterlog_store.interface import Store
+from craterlog_triage.regrouping import seen_before
 
 Value = str | bool | None
 LIVE = Equals("live", True)
 
-_VALUES_PER_QUERY = 100
 _MAX_REMEMBERED = 50_000
 _INSTANT = timedelta(milliseconds=1)
 
@@ -135,13 +144,17 @@ class Meter:
         earlier: Query = Range("received_at", high=start)
         if self.scope is LIVE:  # an imported run is the past, whenever it was imported
             earlier = any_of(earlier, where(live=False))
-        unknown = [tally.value for tally in tallies if not seen(tally.value)]
-        for first in range(0, len(unknown), _VALUES_PER_QUERY):
-            batch = unknown[first : first + _VALUES_PER_QUERY]
-            query = all_of(any_of(*(where(**{rule.per: v}) for v in batch)), earlier, rule.query)
-            for values, _ in self.store.count_by(query, [rule.per]):
-                self._seen_before[rule.name, values[0]] = start
+        unknown = [t.value for t in tallies if t.value is not None and not seen(t.value)]
+        for value in self._among(unknown, rule.per, all_of(earlier, rule.query)):
+            self._seen_before[rule.name, value] = start
         return [tally for tally in tallies if not seen(tally.value)]
+
+    def _among(self, values: list[str | bool], field: str, builds: Query) -> Collection[Value]:
+        """Those of the values that some of these builds have."""
+        if values and field == "fingerprint":
+            return seen_before(self.store, map(str, values), builds)
+        queries = (all_of(batch, builds) for batch in in_batches(field, values))
+        return [one.values[0] for query in queries for one in self.store.count_by(query, [field])]
 
     def _gone_quiet(self, rule: Rule, moment: datetime) -> list[Tally]:
         active = {tally.value for tally in self.tallies(rule, window_ending(moment, rule.window))}

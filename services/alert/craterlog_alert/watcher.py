@@ -25,7 +25,7 @@ from craterlog_alert.rules import Rule
 from craterlog_alert.state import LATEST, AlertState, Stored
 from craterlog_core.errors import CraterlogError, QueryError, StoreError
 from craterlog_store.interface import Store
-from craterlog_triage.marks import read_marks
+from craterlog_triage.marks import fingerprints_marked
 
 SWEEP_EVERY = timedelta(seconds=10)
 FORGET_EVERY = timedelta(hours=1)
@@ -246,7 +246,7 @@ class Watcher:
         }
 
     def _read_quiet_groups(self) -> set[str]:
-        return {key for key, mark in read_marks(self._store).items() if mark.state in QUIET_STATES}
+        return fingerprints_marked(self._store, *QUIET_STATES)
 
     def _is_due(self, task: str, interval: timedelta) -> bool:
         now = self._clock()

@@ -7,7 +7,6 @@ from itertools import groupby, islice
 from msgspec import Struct
 
 from craterlog_logtext.lines import Kind
-from craterlog_logtext.lines import kind_of as kind_of
 from craterlog_logtext.log import Log
 from craterlog_triage.wording import count
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_core.records import Build
+from craterlog_logtext.lines import kind_of
 from craterlog_store.conditions import where
 from craterlog_store.lookup import find_build
 from craterlog_triage.crates import JudgedCrate, judge_build, judge_crates
@@ -17,7 +18,7 @@ from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Mark, Verdict
 from craterlog_triage.regrouping import Grouping
 from craterlog_web.background_counts import StillCountingError
-from craterlog_web.folding import LINES_PER_PAGE, Line, LogPage, clipped, kind_of, lay_out
+from craterlog_web.folding import LINES_PER_PAGE, Line, LogPage, clipped, lay_out
 from craterlog_web.group_crates import Brief, GroupCrates, ListedCrate, brief, lists
 from craterlog_web.parameters import Reruns, run_names
 from craterlog_web.site import Site

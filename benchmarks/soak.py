@@ -60,6 +60,7 @@ def main():
     parser.add_argument("--streams", type=int, default=424)
     parser.add_argument("--builds-per-second", type=float, default=50)
     parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
+    parser.add_argument("--nodes", type=int, choices=[1, 3], default=1, help="of OpenSearch")
     parser.add_argument("--pause", type=float, default=10, help="mean seconds between faults")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
@@ -67,7 +68,9 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="craterlog-soak-"))
     print(f"The services' logs are in {folder}", file=sys.stderr)
     samples, stop = {service: [] for service in SERVICES}, threading.Event()
-    with breakable_pipeline(folder, brokers=options.brokers, partitions=6) as faults:
+    with breakable_pipeline(
+        folder, brokers=options.brokers, nodes=options.nodes, partitions=6
+    ) as faults:
         pipeline = faults.pipeline
         threading.Thread(target=sample_memory, args=[pipeline, samples, stop], daemon=True).start()
         with Shipper(

@@ -52,9 +52,9 @@ def reclassify(
             if before in marks and after and before != after and (before, after) not in carried:
                 carried.add((before, after))
                 result.marks_carried += carry_mark(store, marks[before], after)
-        rejected = store.put(renewed)
-        result.rejected += rejected
-        result.builds += len(renewed) - len(rejected)
+        replaced = store.replace(renewed)
+        result.rejected += replaced.rejected
+        result.builds += replaced.builds
         on_progress(len(renewed))
     store.refresh()
     return result

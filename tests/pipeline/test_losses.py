@@ -5,15 +5,18 @@ import signal
 
 import pytest
 from kafka import TopicPartition
+from kafka.admin import ConfigResource
 
 from craterlog_core.avro import encode
 from craterlog_core.kafka.lag import unread_offsets
 from craterlog_core.kafka.messages import Message
 from craterlog_core.kafka.topics import create_topics, missing_topics
 from craterlog_core.records import LogChunk, Origin
+from scripts.servers.kafka import KafkaBroker
 from tests.support.cli import craterlog_json, wait_until
 from tests.support.logs import DISK_FULL, crater_log
 from tests.support.pipeline import SERVICES, Pipeline
+from tests.support.servers import skip_if_unavailable
 
 KAFKA_DEFAULT_BYTES = "1048588"
 
@@ -86,6 +89,38 @@ def test_records_that_expire_with_their_groups_offsets_are_a_loss_until_dismisse
     assert "up to 35 records" in found["dead-letters"]["summary"]
     assert "up to 35 records" in pipeline.command("dead-letters", "--dismiss").err
     status(pipeline, 0)
+
+
+@pytest.mark.long
+@pytest.mark.servers
+@pytest.mark.own_servers
+def test_the_same_when_the_broker_itself_expires_both(tmp_path):
+    minute = {
+        "offsets.retention.minutes": "1",
+        "offsets.retention.check.interval.ms": "1000",
+        "log.retention.check.interval.ms": "1000",
+    }
+    with (
+        skip_if_unavailable(),
+        KafkaBroker(minute) as broker,
+        Pipeline(
+            broker.address, tmp_path / "store.db", "expiry", tmp_path, CRATERLOG_PARTITIONS="1"
+        ) as pipeline,
+        pipeline.cluster.admin() as admin,
+    ):
+        chunks, group = pipeline.cluster.topics.chunks, pipeline.cluster.group("ingest")
+        first = pipeline.start(*SERVICES)
+        ship(pipeline, range(5))
+        pipeline.wait_until_processed()
+        first.stop()
+        ship(pipeline, range(5, 35))
+        admin.alter_configs([ConfigResource("TOPIC", chunks, {"retention.ms": "60000"})])
+        wait_until(lambda: not any(unread_offsets(admin, None, [chunks]).values()), 300)
+        wait_until(lambda: not admin.list_group_offsets(group)[group], 300)
+
+        second = pipeline.start(*SERVICES)
+        wait_until(lambda: second.metric("craterlog_records_expired_total") == 35)
+        assert "up to 35 records" in status(pipeline, 1)["dead-letters"]["summary"]
 
 
 def test_dismissed_dead_letters_stay_dismissed_when_kafka_forgets_the_group(pipeline):

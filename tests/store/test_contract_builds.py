@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -99,13 +100,14 @@ def test_packing_needs_no_connection_and_survives_pickling(store):
     assert wait_until(lambda: store.get(build.build.id)) == build.build  # with no refresh
 
 
-def test_builds_may_be_put_back_during_a_scan(store):
+def test_builds_may_be_replaced_during_a_scan(store):
     stored(store, [make_classified(f"c{n}", "unknown") for n in range(1200)])
     seen = []
     for classified in store.scan(where(cause="unknown")):
         seen.append(replace(classified, build=replace(classified.build, cause="oom")))
         if len(seen) % 400 == 0:
-            stored(store, seen[-400:])
+            assert store.replace(seen[-400:]) == (400, [])
+            store.refresh()
     assert len({classified.build.id for classified in seen}) == len(seen) == 1200
     assert store.count_by(EVERYTHING, ["cause"]) == [(("oom",), 1200)]
 
@@ -124,6 +126,41 @@ def test_deleted_builds_are_gone_until_they_are_put_again(store, query):
 
     stored(store, doomed)
     assert store.count(EVERYTHING) == 4
+
+
+@pytest.mark.parametrize("query", [where(experiment="pr-1"), Phrase("doomed")], ids=["run", "text"])
+def test_replacing_brings_no_deleted_build_back(store, query):
+    doomed = [make_classified(crate, log=b"doomed") for crate in ("a", "b", None)]
+    read = stored(store, [*doomed, make_classified("a", experiment="pr-10")])
+    store.delete(query)
+    renewed = [replace(one, build=replace(one.build, cause="oom")) for one in read]
+    assert (store.replace(renewed), store.replace([])) == ((1, []), (0, []))
+    store.refresh()
+    assert list(store.scan(EVERYTHING)) == renewed[3:]
+
+    # Replacing leaves its precedence as it was, so an equal that comes later still wins.
+    assert list(store.scan(EVERYTHING)) != stored(store, read[3:]) == list(store.scan(EVERYTHING))
+
+
+def test_deleting_beside_replacing_leaves_nothing(store):
+    builds = stored(
+        store, [make_classified(f"c{n}", experiment=None, log=b"%d" % n) for n in range(300)]
+    )
+    started = threading.Event()
+
+    def replace_until_gone():
+        for _ in range(10):
+            started.set()
+            if not store.replace(builds).builds:
+                return
+
+    with ThreadPoolExecutor(1) as thread:
+        replacing = thread.submit(replace_until_gone)
+        started.wait()
+        store.delete(EVERYTHING)
+        replacing.result()
+    store.refresh()
+    assert store.count(EVERYTHING) == 0
 
 
 def test_the_revision_changes_with_the_builds_and_only_then(store):

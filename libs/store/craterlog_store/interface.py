@@ -20,6 +20,12 @@ class Rejection(NamedTuple):
     reason: str
 
 
+class Replaced(NamedTuple):
+    builds: int
+    """Those that were still there, and were not rejected."""
+    rejected: list[Rejection]
+
+
 class Bucket(NamedTuple):
     values: tuple[Any, ...]
     builds: int
@@ -79,6 +85,10 @@ class Store(ABC):
         """The other half of `put`."""
 
     @abstractmethod
+    def replace(self, builds: Iterable[ClassifiedBuild]) -> Replaced:
+        """As `put`, for builds that were read from this store. One removed since stays removed."""
+
+    @abstractmethod
     def refresh(self) -> None:
         """Returns once queries see all that was written. Without it that takes up to a second."""
 
@@ -101,7 +111,7 @@ class Store(ABC):
     def scan(self, query: Query) -> Iterator[ClassifiedBuild]:
         """Every matching build with its log, in bounded memory and no promised order.
 
-        The caller may `put` the builds back as it goes.
+        The caller may `replace` the builds as it goes.
         """
 
     @abstractmethod

@@ -48,7 +48,7 @@ def add_to_live_builds(store: Store, reported: Iterable[Reported | None]) -> Non
             if (build := _with(stored.build, by_id[stored.build.id])) != stored.build
         )
         for batch in batches(changed, lambda one: len(one.log), _BYTES_PER_WRITE):
-            store.put(batch)
+            store.replace(batch)
 
 
 def _with(live: Build, reported: Reported) -> Build:

@@ -11,7 +11,7 @@ from craterlog_core.errors import StoreError, UnavailableError, UsageError
 from craterlog_logtext.searchable import words
 from craterlog_store.conditions import EVERYTHING, Equals, Phrase, where
 from craterlog_store.opening import open_store
-from craterlog_store.opensearch import reading
+from craterlog_store.opensearch import reading, replacing
 from craterlog_store.opensearch.health import check_health
 from craterlog_store.opensearch.mapping import BUILD_SETTINGS, FORMAT, Names
 from tests.support.logs import crater_log, make_classified
@@ -215,6 +215,23 @@ def test_searches_stay_exact_while_other_experiments_come_and_go(cluster_store):
             answers.add((store.count(kept), *store.rows(kept, ["experiment"])))
         churning.result()
     assert answers == {(1, ("kept",))}
+
+
+@pytest.mark.parametrize("experiment", ["pr-1", None], ids=["own index", "shared index"])
+def test_a_build_deleted_between_looking_and_replacing_stays_deleted(
+    cluster_store, monkeypatch, experiment
+):
+    store, look = cluster_store, replacing._still_there
+
+    def look_and_then_delete(*arguments):
+        found = look(*arguments)
+        assert store.delete(where(experiment=experiment)) == len(found) == 1
+        return found
+
+    monkeypatch.setattr(replacing, "_still_there", look_and_then_delete)
+    assert store.replace(stored(store, builds_of(experiment))) == (0, [])
+    store.refresh()
+    assert store.count(EVERYTHING) == 0
 
 
 def test_a_missing_shard_fails_a_search_rather_than_shrinking_it(cluster_store, monkeypatch):

@@ -1,24 +1,26 @@
 """The store's interface, on OpenSearch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from craterlog_core.errors import UnavailableError
 from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_core.settings import load
 from craterlog_store.conditions import Equals, Query
-from craterlog_store.interface import Bucket, Rejection, Store
+from craterlog_store.interface import Bucket, Rejection, Replaced, Store
 from craterlog_store.opensearch import bulk, codec, counts, mapping
 from craterlog_store.opensearch.client import PATIENT_S, Client
 from craterlog_store.opensearch.documents import OpenSearchDocuments
 from craterlog_store.opensearch.indexes import Indexes
 from craterlog_store.opensearch.reading import MAX_PAGE, Hit, Reader
+from craterlog_store.opensearch.replacing import replace_all
 from craterlog_store.opensearch.rows import read_rows
 from craterlog_store.opensearch.settings import OpenSearchSettings
 from craterlog_store.opensearch.translate import to_dsl
 
 _LATEST_FIRST = [{"received_at": "desc"}, {"id": "asc"}]
 _BUILDS_PER_PAGE = 1000
+_DELETE_ROUNDS = 20
 _MAY_BE_EMPTY = {"ignore_unavailable": "true"}
 
 
@@ -50,6 +52,11 @@ class OpenSearchStore(Store):
             return []
         indexes = self.indexes.prepare(dict.fromkeys(build.experiment for build in packed))
         return bulk.write_all(self.client, packed, indexes)
+
+    def replace(self, builds: Iterable[ClassifiedBuild]) -> Replaced:
+        packed = [self.pack(build) for build in builds]
+        indexes = self.indexes.locate({build.experiment for build in packed})
+        return replace_all(self.client, packed, indexes)
 
     def refresh(self) -> None:
         reply = self.client.call("POST", f"/{self.names.builds}/_refresh", params=_MAY_BE_EMPTY)
@@ -108,22 +115,27 @@ class OpenSearchStore(Store):
 
     def delete(self, query: Query) -> int:
         self.refresh()
-        dropped = 0
+        removed = 0
         if isinstance(query, Equals) and query.field == "experiment":
             index = self.names.own_index(str(query.value))
-            dropped = Reader(self.client, index).count(to_dsl(query))
+            removed = Reader(self.client, index).count(to_dsl(query))
             self.indexes.drop(index)
-        # A build that is replaced meanwhile is a conflict, and stays.
-        reply = self.client.call(
-            "POST",
-            f"/{self.names.builds}/_delete_by_query",
-            {"query": to_dsl(query)},
-            params=_MAY_BE_EMPTY | {"refresh": "true", "conflicts": "proceed"},
-            timeout_s=PATIENT_S,
-        )
-        if reply["failures"] or reply["timed_out"]:
-            raise UnavailableError(f"{self.client.name} deleted only some of the builds")
-        return dropped + int(reply["deleted"])
+        # A build that is replaced meanwhile is a conflict, and waits for the next round.
+        for _ in range(_DELETE_ROUNDS):
+            reply = self.client.call(
+                "POST",
+                f"/{self.names.builds}/_delete_by_query",
+                {"query": to_dsl(query)},
+                params=_MAY_BE_EMPTY | {"refresh": "true", "conflicts": "proceed"},
+                timeout_s=PATIENT_S,
+            )
+            removed += int(reply["deleted"])
+            if reply["failures"] or reply["timed_out"]:
+                break
+            if not reply["version_conflicts"]:
+                return removed
+            self.refresh()
+        raise UnavailableError(f"{self.client.name} deleted only some of the builds")
 
     def revision(self) -> str:
         # OpenSearch answers this from its request cache until a refresh brings a change.

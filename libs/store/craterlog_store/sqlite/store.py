@@ -3,7 +3,7 @@
 import sqlite3
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from craterlog_core.errors import QueryError, StoreError
 from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_store.conditions import Equals, Query, all_of, any_of
 from craterlog_store.fields import DEPENDENCY, REPEATED, kind_of
-from craterlog_store.interface import Bucket, Rejection, Store
+from craterlog_store.interface import Bucket, Rejection, Replaced, Store
 from craterlog_store.sqlite import packing, sql, writing
 from craterlog_store.sqlite.database import Database
 from craterlog_store.sqlite.documents import SqliteDocuments
@@ -40,6 +40,13 @@ class SqliteStore(Store):
         with self._database.writing() as connection:
             writing.add(connection, packed)
         return []
+
+    def replace(self, builds: Iterable[ClassifiedBuild]) -> Replaced:
+        packed = [self.pack(build) for build in builds]
+        with self._database.writing() as connection:
+            there = writing.still_there(connection, packed)
+            writing.add(connection, there)
+        return Replaced(len(there), [])
 
     def refresh(self) -> None:
         """A committed write is visible at once."""

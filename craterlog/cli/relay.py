@@ -1,17 +1,26 @@
 """`craterlog relay`"""
 
 import socket
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from craterlog.cli import options
 from craterlog.cli.listen import MetricsListen, parse_listen
+from craterlog_core.errors import UsageError
+from craterlog_core.records import Build, RawLog, now
 
 app = options.new_app()
+
+
+def _seconds(variable: str, help: str, most: float = 86_400) -> Any:
+    return typer.Option(
+        envvar=variable, metavar="SECONDS", min=0, max=most, callback=options.a_number, help=help
+    )
 
 
 @app.command()
@@ -56,6 +65,44 @@ def relay(
             help="The most disk space that the spool takes. Past it, results are only forwarded.",
         ),
     ] = 512,
+    guard: Annotated[
+        bool,
+        typer.Option(
+            "--guard",
+            envvar="CRATERLOG_GUARD",
+            help="While this machine fails builds, hold them back and give the agent no work.",
+        ),
+    ] = False,
+    guard_dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--guard-dry-run",
+            envvar="CRATERLOG_GUARD_DRY_RUN",
+            help="Only log and count what --guard would do. It wins where both are given.",
+        ),
+    ] = False,
+    guard_probe_s: Annotated[
+        float,
+        _seconds(
+            "CRATERLOG_GUARD_PROBE_S",
+            "The least time between two crates for a sick machine. The agent adds up to 120.",
+            most=150,
+        ),
+    ] = 60,
+    on_sick: Annotated[
+        str | None,
+        typer.Option(
+            envvar="CRATERLOG_ON_SICK",
+            metavar="COMMAND",
+            help="Run this, with no shell, when the machine is found sick and while it stays so.",
+        ),
+    ] = None,
+    on_sick_every_s: Annotated[
+        float, _seconds("CRATERLOG_ON_SICK_EVERY_S", "How soon that command may run again.")
+    ] = 600,
+    on_sick_timeout_s: Annotated[
+        float, _seconds("CRATERLOG_ON_SICK_TIMEOUT_S", "When that command is killed.")
+    ] = 300,
     metrics_listen: MetricsListen = None,
     rules: options.RuleFiles = None,
     kafka: options.Kafka = None,
@@ -64,6 +111,8 @@ def relay(
 ) -> None:
     """Stand between a crater agent and its server, and copy each result into the pipeline."""
     from craterlog.cli.ship import check_sink, open_sink
+    from craterlog_agent.relay.guard.gate import Guard
+    from craterlog_agent.relay.guard.remedy import Remedy
     from craterlog_agent.relay.server import open_listener
     from craterlog_agent.relay.service import run_relay, tune_process
     from craterlog_agent.relay.spool import Spool
@@ -76,6 +125,19 @@ def relay(
     address = parse_listen("--listen", listen)
     health = parse_listen("--metrics-listen", metrics_listen) if metrics_listen else None
     check_sink(kafka, location, prefix, rules)
+    guarded = guard or guard_dry_run
+    if on_sick and not guarded:
+        raise UsageError("--on-sick needs --guard")
+    remedy = Remedy(on_sick, on_sick_timeout_s, on_sick_every_s) if on_sick else None
+    gate = None
+    if guarded:
+        gate = Guard(
+            classifier_for_guard(rules or ()),
+            spool_folder,
+            dry_run=guard_dry_run,
+            probe_every_s=guard_probe_s,
+            remedy=remedy,
+        )
     configure_logging()
     tune_process()
     pulse = Pulse("relay")
@@ -89,4 +151,15 @@ def relay(
             host=host or socket.gethostname(),
             stop=stop,
             pulse=pulse,
+            guard=gate,
         )
+
+
+def classifier_for_guard(rule_files: Sequence[Path] = ()) -> Callable[[RawLog], Build]:
+    """The pipeline's own stages, in this process, so that the guard needs no server."""
+    from craterlog_classify.classifier import Classifier
+    from craterlog_classify.rules import load_rules
+    from craterlog_ingest.facts import describe
+
+    classifier = Classifier(load_rules(rule_files))
+    return lambda log: classifier.classify(describe(log.data, log.origin, received_at=now()))

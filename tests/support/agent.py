@@ -81,7 +81,7 @@ class Drops:
 
 
 @contextmanager
-def relay_thread(upstream_url, folder, sink, *, stop=None, spool=None, timeout_s=30):
+def relay_thread(upstream_url, folder, sink, *, stop=None, spool=None, timeout_s=30, guard=None):
     """Gives the relay's URL. On leaving, all that can be delivered has been."""
     listener, stop = open_listener("127.0.0.1", 0), stop or threading.Event()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -90,7 +90,7 @@ def relay_thread(upstream_url, folder, sink, *, stop=None, spool=None, timeout_s
     thread = threading.Thread(
         target=run_relay,
         args=[listener, Upstream(upstream_url, timeout_s), spool, lambda: sink],
-        kwargs={"host": "agent-7", "stop": stop, "pulse": pulse},
+        kwargs={"host": "agent-7", "stop": stop, "pulse": pulse, "guard": guard},
     )
     thread.start()
     try:

@@ -74,6 +74,7 @@ def full_build():
         },
         advice="Prune old images, then retry.",
         rules_version="r1",
+        once_fair=True,
     )
 
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from craterlog_core.vocabulary import Blame, Outcome, Phase, Side
 
@@ -130,6 +131,7 @@ class Build(BuildFacts, frozen=True, kw_only=True, gc=False):
     details: dict[str, str] = {}
     advice: Text | None = None
     rules_version: str | None = None
+    once_fair: bool = False
 
 
 class BuildEvent(Struct, frozen=True, gc=False):
@@ -160,14 +162,27 @@ def from_millis(millis: int) -> datetime:
     return datetime.fromtimestamp(millis / 1000, UTC)
 
 
-def precedence(build: BuildFacts) -> int:
+def precedence(build: Build) -> int:
     """Of two results for one id, the higher one is kept.
 
     A whole log beats a cut-off one, then live beats imported, then the later wins: an import
     must not erase the host and time that the relay knew. Among imports, a report's build beats
-    a bare archive's, which lacks crater's result and the link.
+    a bare archive's, which lacks crater's result and the link. Among live builds, a fair result
+    beats an infrastructure failure, because the clocks of two hosts cannot be compared.
     """
     millis = min(max(to_millis(build.finished_at or build.received_at), 0), 2**56 - 1)
     is_filed = bool(build.comparison) and not build.live
     known = is_filed * (bool(build.crater_result) << 1 | bool(build.log_url))
-    return build.complete << 61 | build.live << 60 | known << 56 | millis
+    return (
+        build.complete << 61 | build.live << 60 | _ranks_as_fair(build) << 59 | known << 56 | millis
+    )
+
+
+def in_place_of(stored: Build, renewed: Build) -> Build:
+    """A build that was classified again, ranked so that a store takes it over its old self."""
+    demoted = _ranks_as_fair(stored) and not _ranks_as_fair(renewed)
+    return replace(renewed, once_fair=True) if demoted else renewed
+
+
+def _ranks_as_fair(build: Build) -> bool:
+    return build.live and (build.blame != "infrastructure" or build.once_fair)

@@ -8,8 +8,11 @@ from msgspec import Struct
 
 from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_core.vocabulary import Side
-from craterlog_store.conditions import EVERYTHING, Query, any_of, where
+from craterlog_store.conditions import EVERYTHING, Equals, Not, Query, all_of, any_of, where
 from craterlog_store.interface import Bucket, Store
+
+# What the guard held back is its host's history. Crater never saw it, so it is part of no run.
+IN_A_RUN = Not(Equals("held", True))
 
 
 class Experiment(Struct, frozen=True, kw_only=True):
@@ -32,13 +35,15 @@ class Experiment(Struct, frozen=True, kw_only=True):
 
 
 def in_experiments(names: Sequence[str | None]) -> Query:
-    return any_of(*(where(experiment=name) for name in names))
+    return all_of(any_of(*(where(experiment=name) for name in names)), IN_A_RUN)
 
 
 def list_experiments(store: Store, within: Query = EVERYTHING) -> list[Experiment]:
     """By name, with numbers in their natural order, and the nameless one last."""
     buckets = defaultdict(list)
-    for bucket in store.count_by(within, ["experiment", "toolchain", "side", "mode"]):
+    for bucket in store.count_by(
+        all_of(within, IN_A_RUN), ["experiment", "toolchain", "side", "mode"]
+    ):
         buckets[bucket.values[0]].append(bucket)
     return [_describe(name, buckets[name]) for name in sorted(buckets, key=natural_order)]
 
@@ -84,7 +89,7 @@ def find_runs(store: Store, names: Sequence[str | None]) -> list[Experiment]:
     found = {run.name: run for run in list_experiments(store, in_experiments(names))}
     for name in names:
         if name not in found:
-            known = [bucket.values[0] for bucket in store.count_by(EVERYTHING, ["experiment"], 10)]
+            known = [bucket.values[0] for bucket in store.count_by(IN_A_RUN, ["experiment"], 10)]
             hint = ", ".join(sorted(filter(None, known), key=natural_order)) or "none"
             raise NotFoundError(f"no experiment is named {name}; the store has {hint}")
     first, *reruns = (found[name] for name in dict.fromkeys(names))

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from craterlog.cli.relay import classifier_for_guard
 from craterlog_agent.budget import Budget
 from craterlog_agent.relay.calls import Call
 from craterlog_agent.relay.messages import Reply, Request
@@ -81,6 +82,8 @@ def test_a_result_gets_its_identity_host_time_and_duration(session):
         finished_at=at(52.5),
         duration_s=42.5,
         crater_result="build-fail:oom",
+        cap_lints="forbid",
+        ignore_blacklist=False,
     )
     assert session.end() == [RawLog(b"\xff\n", origin)]
 
@@ -184,3 +187,39 @@ def test_an_outsize_log_and_result_are_cut(session):
     assert (
         log.origin.crater_result == f"build-fail:depends-on({', '.join(['reg/grit/1.0.0'] * 248)})"
     )
+
+
+def report_error(session, seconds, text, reply=success()):  # noqa: B008
+    session.call(seconds, "error", {"experiment-name": "pr-1", "error": text}, reply)
+
+
+def test_an_agents_error_is_kept_as_the_hosts_history(session):
+    report_error(session, 5, "No space left on device (os error 28)")
+    report_error(session, 6, "from a stranger", (401, {"status": "unauthorized"}))
+    [log] = session.end()
+    assert log.origin == Origin(
+        source="agent-error:agent-7",
+        experiment="pr-1",
+        host="agent-7",
+        live=True,
+        finished_at=at(5),
+        crater_result="error",
+        held=True,
+    )
+    build = classifier_for_guard()(log)
+    assert (build.cause, build.evidence[0].text) == (
+        "no-space",
+        "No space left on device (os error 28)",
+    )
+
+
+def test_an_error_that_repeats_is_kept_once_a_minute(session):
+    for second in range(130):
+        report_error(session, second, "command failed")
+    assert [log.origin.finished_at for log in session.end()] == [at(0), at(60), at(120)]
+
+
+def test_errors_that_all_differ_are_kept_up_to_ten_a_minute(session):
+    for second in range(50):
+        report_error(session, second, f"cannot remove /tmp/{second}")
+    assert len(session.end()) == 10

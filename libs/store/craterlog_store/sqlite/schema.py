@@ -54,6 +54,9 @@ _VERSION_2 = (
     "ALTER TABLE builds ADD COLUMN root_fingerprints TEXT DEFAULT '[]'",
     """CREATE INDEX builds_by_fingerprint_v1 ON builds (fingerprint_v1, profile)
         WHERE fingerprint_v1 IS NOT NULL""",
+    # A live build that is fair now outranks an infrastructure failure.
+    """UPDATE builds SET precedence = precedence | (1 << 59) WHERE profile IN
+        (SELECT profile FROM profiles WHERE live AND blame IS NOT 'infrastructure')""",
 )
 
 # A released step never changes. The file's `user_version` is the number of steps it has had.

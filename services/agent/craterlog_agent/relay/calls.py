@@ -1,16 +1,55 @@
 """A request and its reply, read as a call of crater's agent API."""
 
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from craterlog_agent.relay.messages import Reply, Request, decoded
 from craterlog_agent.relay.timing import Moment
+from craterlog_sources.crater_json import CrateJson, Name, ToolchainJson
 
 T = TypeVar("T")
 
 _NAMES = ("config", "next-experiment", "next-crate", "record-progress", "heartbeat", "error")
+_MAX_RESULT_CHARS = 4000
+
+
+class Result(msgspec.Struct, Generic[T]):
+    crate: CrateJson
+    toolchain: ToolchainJson
+    result: str
+    log: T
+
+    @property
+    def short_result(self) -> str:
+        """A list of failed dependencies has no bound. This keeps its first entries, whole."""
+        if len(self.result) <= _MAX_RESULT_CHARS:
+            return self.result
+        return self.result[: _MAX_RESULT_CHARS - 1].rsplit(", ", 1)[0] + ")"
+
+
+class Progress(msgspec.Struct, Generic[T], rename="kebab"):
+    """The body of `record-progress`. T is bytes, or msgspec.Raw to leave the log undecoded."""
+
+    experiment_name: Name
+    result: Result[T] | None = None
+    results: tuple[Result[T], ...] = ()
+    """What agents sent until October 2023."""
+    version: tuple[CrateJson, CrateJson] | None = None
+
+    def __post_init__(self) -> None:
+        if self.result:
+            self.results = (self.result,)
+        elif not self.results:
+            raise ValueError("no result")
+
+
+class AgentError(msgspec.Struct, rename="kebab"):
+    """The body of `error`."""
+
+    experiment_name: Name
+    error: str
 
 
 class _Answer(msgspec.Struct):
@@ -25,6 +64,8 @@ class Call(NamedTuple):
     """None if the server could not be reached."""
     arrived: Moment
     answered: Moment
+    held: bool = False
+    """Whether the reply is the guard's, and the server never saw the call."""
 
     @property
     def name(self) -> str:
@@ -33,13 +74,21 @@ class Call(NamedTuple):
         return name if name in _NAMES and self.request.method == b"POST" else "other"
 
     @property
+    def succeeded(self) -> bool:
+        return self.name != "other" and self._answer().status == "success"
+
+    @property
     def settles_a_result(self) -> bool:
-        """Whether this is a result with a good token that the agent will not send again.
+        return self.name == "record-progress" and self.settled
+
+    @property
+    def settled(self) -> bool:
+        """Whether the call had a good token, and the agent will not send it again.
 
         Crater checks the token before it can succeed or fail, but after it has parsed the body.
         So only its own answers prove anything: a 400 or a proxy's 413 can go to anyone.
         """
-        if self.name != "record-progress" or self.reply is None:
+        if self.reply is None:
             return False
         answer = self._answer()
         if self.reply.status == 500:
@@ -63,3 +112,8 @@ class Call(NamedTuple):
                 text = decoded(self.reply.body, self.reply.headers)
                 return msgspec.json.decode(text, type=_Answer)
         return _Answer("")
+
+
+def success(result: object) -> Reply:
+    body = msgspec.json.encode({"status": "success", "result": result})
+    return Reply(200, [(b"Content-Type", b"application/json")], body)

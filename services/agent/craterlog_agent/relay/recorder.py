@@ -3,46 +3,27 @@
 import zlib
 from concurrent.futures import ThreadPoolExecutor, wait
 
-import msgspec
 import structlog
 
 from craterlog_agent.budget import Budget
 from craterlog_agent.relay import metrics
-from craterlog_agent.relay.calls import Call
+from craterlog_agent.relay.calls import AgentError, Call, Progress
 from craterlog_agent.relay.experiments import Experiments
 from craterlog_agent.relay.spool import Spool
 from craterlog_agent.relay.timing import Stopwatch
+from craterlog_core.machines import AGENT_ERROR_SOURCE
 from craterlog_core.records import Origin, RawLog
 from craterlog_logtext.display import shorten
 from craterlog_logtext.limits import cut_to_limit
-from craterlog_sources.crater_json import CrateJson, ExperimentJson, Name, ToolchainJson
+from craterlog_sources.crater_json import CrateJson, ExperimentJson
 
 WAIT_FOR_DISK_S = 1.0
 _CALL_OVERHEAD_BYTES = 4096
-_MAX_RESULT_CHARS = 4000
+# An agent that cannot start an experiment reports that and tries again, with no pause.
+_ERRORS_A_MINUTE = 10
+_MAX_ERROR_CHARS = 64 * 1024
 
 log = structlog.get_logger()
-
-
-class _Result(msgspec.Struct):
-    crate: CrateJson
-    toolchain: ToolchainJson
-    result: str
-    log: bytes
-
-
-class _Progress(msgspec.Struct, rename="kebab"):
-    experiment_name: Name
-    result: _Result | None = None
-    results: tuple[_Result, ...] = ()
-    """What agents sent until October 2023."""
-    version: tuple[CrateJson, CrateJson] | None = None
-
-    def __post_init__(self) -> None:
-        if self.result:
-            self.results = (self.result,)
-        elif not self.results:
-            raise ValueError("no result")
 
 
 class Recorder:
@@ -53,12 +34,13 @@ class Recorder:
         self._host = host
         self._experiments = Experiments(spool.folder)
         self._stopwatch = Stopwatch()
+        self._errors_s: dict[bytes, float] = {}
         self._memory = memory
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="recorder")
 
     def observe(self, call: Call) -> None:
         """Returns when what the call told is on disk, or after WAIT_FOR_DISK_S. Never raises."""
-        if call.name not in ("next-experiment", "next-crate", "record-progress"):
+        if call.name not in ("next-experiment", "next-crate", "record-progress", "error"):
             return
         if call.request.rest is not None:
             if call.settles_a_result:
@@ -78,6 +60,8 @@ class Recorder:
         try:
             if call.name == "record-progress":
                 self._record(call)
+            elif call.name == "error":
+                self._record_error(call)
             elif call.name == "next-crate":
                 if crate := call.result(CrateJson):
                     self._stopwatch.crate_handed_out(call.body(str), crate.crate(), call.answered)
@@ -92,7 +76,7 @@ class Recorder:
         self._experiments.save()
 
     def _record(self, call: Call) -> None:
-        progress = call.body(_Progress)
+        progress = call.body(Progress[bytes])
         experiment = self._experiments.get(progress.experiment_name)
         settled = call.settles_a_result
         for result in progress.results:
@@ -114,20 +98,36 @@ class Recorder:
                 version=crate.version,
                 sha=crate.sha,
                 toolchain=toolchain,
-                side=experiment.side_of(toolchain) if experiment else None,
-                mode=experiment.mode if experiment else None,
                 host=self._host,
                 live=True,
                 finished_at=timing.finished_at,
                 duration_s=timing.duration_s,
-                crater_result=_shortened(result.result),
+                crater_result=result.short_result,
+                held=call.held,
             )
+            origin = experiment.place(origin) if experiment else origin
             if settled:
                 self._spool.put(RawLog(cut_to_limit(result.log), origin))
 
-
-def _shortened(result: str) -> str:
-    """A result's list of failed dependencies has no bound. Keep its first entries, whole."""
-    if len(result) <= _MAX_RESULT_CHARS:
-        return result
-    return result[: _MAX_RESULT_CHARS - 1].rsplit(", ", 1)[0] + ")"
+    def _record_error(self, call: Call) -> None:
+        """Stores it as a failed build of no crate, held so that it counts in no report."""
+        if not call.settled:
+            return
+        metrics.AGENT_ERRORS.inc()
+        report, now_s = call.body(AgentError), call.arrived.steady_s
+        # Two blank lines and then the text are how crater ends the log of a task that failed.
+        text = f"[INFO] the agent gave up\n\n\n{report.error[:_MAX_ERROR_CHARS]}".encode()
+        self._errors_s = {seen: at_s for seen, at_s in self._errors_s.items() if now_s - at_s < 60}
+        if text in self._errors_s or len(self._errors_s) >= _ERRORS_A_MINUTE:
+            return
+        self._errors_s[text] = now_s
+        origin = Origin(
+            source=AGENT_ERROR_SOURCE + self._host,
+            experiment=report.experiment_name,
+            host=self._host,
+            live=True,
+            finished_at=call.arrived.wall,
+            crater_result="error",
+            held=True,
+        )
+        self._spool.put(RawLog(text, origin))

@@ -13,6 +13,7 @@ from craterlog_agent.budget import Budget
 from craterlog_agent.relay import metrics
 from craterlog_agent.relay.calls import Call
 from craterlog_agent.relay.drain import Drain
+from craterlog_agent.relay.guard.gate import Guard
 from craterlog_agent.relay.messages import Reply, Request
 from craterlog_agent.relay.recorder import Recorder
 from craterlog_agent.relay.server import serve
@@ -48,6 +49,7 @@ def run_relay(
     host: str,
     stop: threading.Event,
     pulse: Pulse,
+    guard: Guard | None = None,
 ) -> None:
     """Relays until `stop` is set, then answers the requests in hand and delivers what it can."""
     memory = Budget(MAX_BUFFERED_BYTES)
@@ -55,12 +57,17 @@ def run_relay(
 
     def relay(request: Request) -> Reply:
         arrived = this_moment()
+        if guard and (reply := guard.intercept(Call(request, None, arrived, arrived))):
+            recorder.observe(Call(request, reply, arrived, this_moment(), held=True))
+            return reply
         reply = None
         try:
             reply = upstream.forward(request)
             return reply
         finally:
             call = Call(request, reply, arrived, this_moment())
+            if guard:
+                guard.observe(call)
             recorder.observe(call)
             if reply:
                 metrics.REQUESTS.labels(call.name, reply.status).inc()
@@ -76,6 +83,8 @@ def run_relay(
     try:
         serve(listener, relay, memory, stop, pulse)
     finally:
+        if guard:
+            guard.close()
         recorder.close()
         nothing_more_comes.set()
         drain.join(LAST_DELIVERY_S)

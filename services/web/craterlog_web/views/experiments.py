@@ -8,9 +8,15 @@ from msgspec.structs import asdict
 
 from craterlog_core.errors import UsageError
 from craterlog_core.vocabulary import COMPILER_CRASHES
-from craterlog_store.conditions import EVERYTHING, where
+from craterlog_store.conditions import all_of, where
 from craterlog_store.interface import Store
-from craterlog_triage.experiments import Experiment, find_runs, list_experiments
+from craterlog_triage.experiments import (
+    IN_A_RUN,
+    Experiment,
+    find_runs,
+    in_experiments,
+    list_experiments,
+)
 from craterlog_triage.model import NEW_FAILURES, SECTIONS, Group, Report
 from craterlog_triage.summaries import summarise
 from craterlog_web.parameters import NoParameters, PageNumber, Reruns, page_of, run_names
@@ -37,7 +43,7 @@ class ExperimentList(Struct, frozen=True):
 def all_experiments(site: Site, _: NoParameters) -> ExperimentList:
     """Every experiment in the store."""
     counts: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    buckets = site.store.count_by(EVERYTHING, ["experiment", "outcome", "blame", "cause"])
+    buckets = site.store.count_by(IN_A_RUN, ["experiment", "outcome", "blame", "cause"])
     for (name, outcome, blame, cause), builds in buckets:
         counts[name][blame if blame == "infrastructure" else outcome] += builds
         counts[name]["compiler_crashes"] += builds * (cause in COMPILER_CRASHES)
@@ -129,7 +135,7 @@ def _may_be_rerun(other: Experiment, run: Experiment) -> bool:
 
 
 def _causes(store: Store, run: Experiment) -> list[CauseTotals]:
-    failures = where(experiment=run.name, outcome="failed")
+    failures = all_of(in_experiments([run.name]), where(outcome="failed"))
     sides: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for (cause, side, toolchain), builds in store.count_by(
         failures, ["cause", "side", "toolchain"]

@@ -1,0 +1,1 @@
+"""Keeps a sick machine from using up crater's queue."""

@@ -71,6 +71,11 @@ def test_crates_that_were_running_are_suspects_and_later_ones_are_held(machine):
     assert machine.policy.sickness.saved == STRIKES
 
 
+def test_only_the_first_crate_is_forwarded_when_the_network_fails(machine):
+    running = [machine.take() for _ in range(3)]
+    assert [machine.report(crate, OFFLINE, OFFLINE) for crate in running] == [FORWARDED, HELD, HELD]
+
+
 def test_lone_failures_are_forwarded(machine):
     assert [machine.build(finding) for finding in [FULL, GOOD] * 10] == [FORWARDED] * 20
 

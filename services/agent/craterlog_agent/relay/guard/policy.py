@@ -65,8 +65,7 @@ class _Job:
     build_began_s: float = -math.inf
     results_due: int = 1
     probe: bool = False
-    innocent_of: tuple[Trouble, ...] = ()
-    """Those that had begun before it did."""
+    began_during: tuple[Trouble, ...] = ()
     reported: set[str] = field(default_factory=set)
     held: bool | None = None
     """Settled by its first fault, so that its other side is treated alike."""
@@ -165,10 +164,12 @@ class Policy:
         self._next_probe_s = now_s + self._probe_every_s
         if job.held is not None:
             return
-        innocent = job.probe or trouble in job.innocent_of
-        job.held = innocent and self._may_hold(crate, trouble)
+        began_later = job.probe or trouble in job.began_during
+        # A crate can fill a disk, but it cannot take a registry down.
+        bystander = part == "network" and trouble.failed > 0 and job.results_due == 2
+        job.held = (began_later or bystander) and self._may_hold(crate, trouble)
         trouble.failed += 1
-        trouble.strikes += innocent
+        trouble.strikes += began_later
         trouble.was_out |= trouble.strikes >= STRIKES
         if job.held:
             times = self._holds[crate].times if crate in self._holds else 0

@@ -41,7 +41,7 @@ def path(tmp_path):
         ('[[rule]]\nkind = "count"', "rule number 1: it needs a `name`"),
         ("[[rules]]", "unknown key `rules`; the file holds [[rule]] and [[receiver]] tables"),
         ("[[rule]\n", "not valid TOML: "),
-        pytest.param("#" * 2**20 + "\n", "a rule file may hold 1 MiB at most", id="too long"),
+        pytest.param("#" * 2**20 + "\n", "the file may hold 1 MiB at most", id="too long"),
         (RECEIVER, "receiver ops: it needs `url` or `url_env`"),
         (RECEIVER + 'url = "hook.example/s3cr3t"', "receiver ops: the URL must look like"),
         (RECEIVER + 'url = "https://hook.example:s3cr3t/"', "receiver ops: the URL must look like"),
@@ -111,3 +111,9 @@ def test_the_rule_files_in_the_manual_load(path):
         path.write_text(example)
         names = re.findall(r'url_env = "(\w+)"', example)
         assert load_config(path, dict.fromkeys(names, "https://hook.example/")).rules
+
+
+def test_a_file_saved_as_latin_1_is_refused_by_name(path):
+    path.write_bytes(f'{RULE}title = "Panne générale"\n'.encode("latin-1"))
+    with pytest.raises(UsageError, match="line 4 is not UTF-8"):
+        load_rules(path)

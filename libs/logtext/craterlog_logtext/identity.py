@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from hashlib import blake2b
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from craterlog_core.records import to_millis
 from craterlog_core.vocabulary import Side
 from craterlog_logtext.framing import VERBS
 
@@ -134,3 +136,9 @@ def build_id(
     else:
         key = f"text\0{source}\0".encode() + log
     return blake2b(key, digest_size=10).hexdigest()
+
+
+def held_id(usual_id: str, host: str | None, finished_at: datetime | None) -> str:
+    """One for each time that a build was held back."""
+    key = f"held\0{usual_id}\0{host}\0{finished_at and to_millis(finished_at)}"
+    return blake2b(key.encode(), digest_size=10).hexdigest()

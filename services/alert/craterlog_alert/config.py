@@ -14,9 +14,8 @@ from msgspec import Struct
 from craterlog_alert.receivers import Receiver, read_receiver
 from craterlog_alert.rules import Rule, read_rule, reason_of
 from craterlog_core.errors import UsageError
-from craterlog_logtext.decode import readable
+from craterlog_core.text import read_toml
 
-MAX_FILE_BYTES = 1024 * 1024
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 Table = dict[str, Any]
 
@@ -78,19 +77,11 @@ def _read(path: Path | None) -> _File:
     if path is None:
         return _File()
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise UsageError(f"{path}: a rule file may hold 1 MiB at most")
-        return msgspec.convert(tomllib.loads(readable(data).decode()), _File)
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+        return msgspec.convert(read_toml(path), _File)
     except msgspec.ValidationError as error:
         raise UsageError(
             f"{path}: {reason_of(error)}; the file holds [[rule]] and [[receiver]] tables"
         ) from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from None
 
 
 def _rules_of(file: _File, path: Path | None) -> tuple[Rule, ...]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from craterlog_core.records import BuildEvent, BuildFacts, Origin
-from craterlog_logtext.identity import Crate, build_id, crate_id
+from craterlog_logtext.identity import Crate, build_id, crate_id, held_id
 from craterlog_logtext.limits import cut_to_limit
 from craterlog_logtext.log import Log
 
@@ -40,8 +40,12 @@ def describe(
         complete = False
     toolchains = [each.header.toolchain for each in attempts if each.header]
 
+    identity = build_id(experiment, key, toolchain, source=origin.source, log=log)
+    if origin.held:  # It must neither replace the result that counts nor be replaced by it.
+        identity = held_id(identity, origin.host, origin.finished_at)
+
     facts = BuildFacts(
-        id=build_id(experiment, key, toolchain, source=origin.source, log=log),
+        id=identity,
         source=origin.source,
         experiment=experiment,
         crate_id=key,

@@ -115,8 +115,7 @@ class Recorder:
             return
         metrics.AGENT_ERRORS.inc()
         report, now_s = call.body(AgentError), call.arrived.steady_s
-        # Two blank lines and then the text are how crater ends the log of a task that failed.
-        text = f"[INFO] the agent gave up\n\n\n{report.error[:_MAX_ERROR_CHARS]}".encode()
+        text = report.error[:_MAX_ERROR_CHARS].encode()
         self._errors_s = {seen: at_s for seen, at_s in self._errors_s.items() if now_s - at_s < 60}
         if text in self._errors_s or len(self._errors_s) >= _ERRORS_A_MINUTE:
             return

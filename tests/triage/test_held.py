@@ -1,0 +1,36 @@
+"""Results that the guard held back are kept, and decide nothing."""
+
+from msgspec.structs import replace
+
+from craterlog.cli.relay import classifier_for_guard
+from craterlog_core.records import ClassifiedBuild, Origin, RawLog
+from craterlog_store.query import parse
+from craterlog_triage.crates import judge_crates
+from craterlog_triage.experiments import find_runs, list_experiments
+from tests.support.logs import DISK_FULL, NOON, crater_log
+from tests.support.runs import MISSING, PASSED, put_run
+from tests.support.stores import HOUR, stored
+
+
+def test_each_held_result_is_stored_once_and_counts_in_no_run(store):
+    classify = classifier_for_guard()
+
+    def held(crate, host, finished_at):
+        origin = Origin(source="relay", host=host, live=True, held=True, finished_at=finished_at)
+        log = crater_log(crate, DISK_FULL, side="end")
+        return ClassifiedBuild(classify(RawLog(log, origin)), log)
+
+    put_run(store, {"pebble": (PASSED, PASSED), "flint": (PASSED, MISSING)})
+    runs = list_experiments(store)
+    verdicts = list(judge_crates(store, runs))
+    history = [held("pebble", "agent-7", NOON), held("pebble", "agent-7", NOON + HOUR)]
+    history += [held(crate, "agent-8", NOON) for crate in ("pebble", "flint", "shale")]
+    elsewhere = replace(history[0], build=replace(history[0].build, id="x", experiment="pr-2"))
+    stored(store, [*history, *history, elsewhere])
+
+    assert store.count_by(parse("held:true experiment:pr-1"), ["host", "cause"]) == [
+        (("agent-8", "no-space"), 3),
+        (("agent-7", "no-space"), 2),
+    ]
+    assert list_experiments(store) == runs == find_runs(store, ["pr-1"])
+    assert list(judge_crates(store, runs)) == verdicts

@@ -1,17 +1,15 @@
 """`craterlog diff`."""
 
-import os
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from craterlog.cli import options
+from craterlog.cli.one_log import is_path, one_log
 from craterlog.cli.output import console, print_json, say, text
-from craterlog_core.errors import InputError, NotFoundError, UsageError
-from craterlog_core.records import Build
+from craterlog_core.errors import NotFoundError
+from craterlog_core.records import ClassifiedBuild
 from craterlog_logtext.display import shorten
-from craterlog_store.conditions import all_of, where
 from craterlog_store.interface import Store
 from craterlog_store.lookup import find_build
 from craterlog_store.opening import open_store
@@ -54,16 +52,17 @@ def diff(
 ) -> None:
     """Show what the end log says that the start log does not, whatever the order and hashes."""
     from craterlog_triage.log_diff import diff_logs
+    from craterlog_triage.sides import with_log
 
     def file_or_build(name: str) -> NamedLog:
-        if os.path.lexists(name) or not name.isalnum():
-            return _from_file(name)
+        if is_path(name):
+            return NamedLog(name, one_log(name).data)
         with open_store(location, prefix) as store:
-            return _stored(store, find_build(store, name))
+            return _named(with_log(store, find_build(store, name)))
 
     if second is None:
         with open_store(location, prefix) as store:
-            old, new = _both_sides(store, _any_build(store, first, experiment))
+            old, new = _crates_logs(store, first, experiment)
     else:
         old, new = file_or_build(first), file_or_build(second)
     if reverse:
@@ -80,55 +79,23 @@ def diff(
         say(f"{new.name} says nothing that {old.name} does not.")
 
 
-def _from_file(path: str) -> NamedLog:
-    from craterlog_sources.files import Reading
-    from craterlog_sources.reader import read_sources
-
-    problems: list[Exception] = []
-    logs = list(islice(read_sources([path], Reading(problems.append)), 2))
-    if problems:
-        raise problems[0]
-    if len(logs) != 1:
-        raise InputError(path, "not one build's log; import it, and name a crate instead")
-    return NamedLog(path, logs[0].data)
-
-
-def _stored(store: Store, build: Build) -> NamedLog:
+def _named(stored: ClassifiedBuild) -> NamedLog:
+    build = stored.build
     name = " ".join(filter(None, (build.crate or build.source, build.version)))
     where = f" on {build.toolchain}" if build.toolchain else ""
-    return NamedLog(f"{name}{where} ({build.cause or build.outcome})", store.log(build.id) or b"")
+    return NamedLog(f"{name}{where} ({build.cause or build.outcome})", stored.log)
 
 
-def _any_build(store: Store, wanted: str, experiment: str | None) -> Build:
-    name, _, version = wanted.partition("@")
-    given = {"crate": name, "version": version, "experiment": experiment}
-    query = all_of(*(where(**{field: value}) for field, value in given.items() if value))
-    found = store.count_by(query, ["version", "experiment"], 10) if name else []
-    if len(found) > 1:
-        choices = (
-            f"{name}{f'@{release}' if release else ''} --experiment {run}"
-            for (release, run), _ in found
-        )
-        raise UsageError(f"{wanted} was built more than once; choose from {', '.join(choices)}")
-    if found:
-        return store.search(query, 1)[0]
-    try:
-        return find_build(store, wanted)
-    except NotFoundError:
-        place = f" in {experiment}" if experiment else ""
-        raise NotFoundError(f"no crate or build is named {wanted}{place}") from None
+def _crates_logs(store: Store, wanted: str, experiment: str | None) -> tuple[NamedLog, NamedLog]:
+    from craterlog_triage.sides import both_sides, named_build
 
-
-def _both_sides(store: Store, build: Build) -> tuple[NamedLog, NamedLog]:
-    from craterlog_triage.crates import judge_build
-
-    crate = judge_build(store, build)
-    start_id, end_id = crate.build_id(crate.judgement.start), crate.build_id(crate.judgement.end)
-    if not (start_id and end_id):
+    build = named_build(store, wanted, experiment)
+    start, end = both_sides(store, build)
+    if not (start and end):
         raise NotFoundError(
             f"{build.crate or build.source} has a log from one toolchain only; name two to compare"
         )
-    return _stored(store, find_build(store, start_id)), _stored(store, find_build(store, end_id))
+    return _named(start), _named(end)
 
 
 def _print_lines(lines: "list[DiffLine]") -> None:

@@ -14,13 +14,20 @@ from craterlog_core.records import Build as Build
 from craterlog_core.records import Evidence as Evidence
 from craterlog_core.records import Origin, RawLog
 from craterlog_core.records import Root as Root
+from craterlog_core.urls import base_url
 from craterlog_sources.files import Reading
 from craterlog_sources.reader import read_sources
 from craterlog_store.lookup import find_build
 from craterlog_store.opening import DEFAULT_PREFIX, DEFAULT_STORE, open_store
+from craterlog_triage.issue import Issue, issue_for
+from craterlog_triage.markdown import LogLinks
+from craterlog_triage.marks import find_fingerprint
 from craterlog_triage.model import Report as Report
-from craterlog_triage.report import build_report
+from craterlog_triage.report import build_report, find_groups
+from craterlog_triage.reproduce.plan import plan_for
+from craterlog_triage.reproduce.script import script, short_form
 from craterlog_triage.search import read_query
+from craterlog_triage.sides import both_sides, named_build
 
 PathLike = str | os.PathLike[str]
 OnProblem = Callable[[InputError], None]
@@ -80,6 +87,20 @@ class Store:
         """The verdicts and groups of an experiment. None stands for the logs that name none."""
         return build_report(self._store, [experiment, *reruns])
 
+    def issue(
+        self,
+        group: str,
+        experiment: str | None,
+        *reruns: str,
+        root: str | None = None,
+        reports_url: str | None = None,
+    ) -> Issue:
+        """The title and body of an issue about a group, or of a note for one root's maintainer."""
+        report = self.report(experiment, *reruns)
+        groups = find_groups(self._store, report, find_fingerprint(self._store, group))
+        links = LogLinks(reports_url=base_url("reports_url", reports_url))
+        return issue_for(self._store, report, groups[0], links, root)
+
     def search(self, query: str, *, limit: int = 20, offset: int = 0) -> list[Build]:
         """Matching builds, the latest arrivals first."""
         if limit < 0 or offset < 0:
@@ -95,6 +116,11 @@ class Store:
     def log(self, build_id: str) -> bytes:
         """A build's log, byte for byte."""
         return self._store.log(self.build(build_id).id) or b""
+
+    def reproduce(self, build: str, *, experiment: str | None = None, short: bool = False) -> str:
+        """A shell script that repeats the failure of a crate (NAME or NAME@VERSION) or a build."""
+        plan = plan_for(*both_sides(self._store, named_build(self._store, build, experiment)))
+        return short_form(plan) if short else script(plan)
 
     def close(self) -> None:
         self._store.close()

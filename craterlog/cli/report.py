@@ -15,6 +15,7 @@ from craterlog.cli.run_options import (
     experiment_names,
     run_of_group,
 )
+from craterlog_core.errors import UsageError
 from craterlog_core.urls import base_url
 from craterlog_store.interface import Store
 from craterlog_store.opening import open_store
@@ -45,6 +46,10 @@ def report(
         str | None,
         typer.Option(metavar="FINGERPRINT", help="Print one group as an issue to file on GitHub."),
     ] = None,
+    root: Annotated[
+        str | None,
+        typer.Option(metavar="PACKAGE", help="With --issue, write to this root's maintainer."),
+    ] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     as_csv: Annotated[
         bool, typer.Option("--csv", help="Print each crate's verdict as CSV.")
@@ -62,6 +67,8 @@ def report(
     at_most_one(markdown=markdown, csv=as_csv, json=as_json)
     at_most_one(group=group, issue=issue, csv=as_csv)
     at_most_one(group=group, markdown=markdown)
+    if root is not None and not issue:
+        raise UsageError("--root needs --issue")
     links = LogLinks(base_url("--web-url", web_url), base_url("--reports-url", reports_url))
     store_options = options.store_options(location, prefix)
     with open_store(location, prefix) as store:
@@ -69,7 +76,7 @@ def report(
             fingerprint = find_fingerprint(store, wanted)
             run = run_of_group(store, fingerprint, experiment, reruns)
             if issue:
-                _print_issue(store, run, fingerprint, links, as_json)
+                _print_issue(store, run, fingerprint, root, links, as_json)
             else:
                 _print_group(store, run, fingerprint, as_json)
             return
@@ -189,12 +196,12 @@ def _print_group(store: Store, run: Run, fingerprint: str, as_json: bool) -> Non
 
 
 def _print_issue(
-    store: Store, run: Run, fingerprint: str, links: "LogLinks", as_json: bool
+    store: Store, run: Run, fingerprint: str, root: str | None, links: "LogLinks", as_json: bool
 ) -> None:
     from craterlog_triage.issue import issue_for
 
     found, groups = _groups(store, run, fingerprint)
-    issue = issue_for(store, found, groups[0], links)
+    issue = issue_for(store, found, groups[0], links, root)
     if as_json:
         print_json(issue._asdict())
     else:

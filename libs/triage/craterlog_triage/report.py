@@ -10,6 +10,7 @@ from craterlog_core.errors import NotFoundError
 from craterlog_store.conditions import Not, Range, all_of
 from craterlog_store.interface import Store
 from craterlog_store.lookup import builds_by_id
+from craterlog_triage.advice import advice_for
 from craterlog_triage.crates import judge_crates
 from craterlog_triage.experiments import find_runs, in_experiments
 from craterlog_triage.groups import GroupBuilder, largest_first
@@ -116,7 +117,9 @@ def add_evidence(store: Store, report: Report, groups: Sequence[Group]) -> None:
     for group in groups:
         example = group.example
         if build := builds.get(example.build_id):
-            group.evidence, group.advice = build.evidence, build.advice
+            drifted = len({(one.crate, one.version) for one in group.drift}) == group.size
+            group.evidence = build.evidence
+            group.advice = advice_for(group.verdict, build, drifted=drifted)
             group.title = build.title or group.title
             example.source, example.mode = build.source, build.mode
         if start := builds.get(example.start_id or ""):

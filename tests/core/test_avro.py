@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from craterlog_core.avro import SCHEMA_FILES, decode, encode
 from craterlog_core.errors import RecordError
 from craterlog_core.records import MAX_LOG_BYTES, BuildEvent, ClassifiedBuild
+from craterlog_logtext.log import Log
 from tests.support.records import CHUNK, CLASSIFIED, EVENT
 from tests.support.stores import full_build
 
@@ -136,3 +137,7 @@ def test_damage_gives_a_record_or_a_record_error(position, noise):
     except RecordError as error:
         outcome = error
     assert isinstance(outcome, ClassifiedBuild | RecordError)
+
+
+def test_a_log_that_was_read_is_sent_as_its_bytes():
+    assert encode(BuildEvent(EVENT.facts, Log.of(EVENT.log))) == encode(EVENT)

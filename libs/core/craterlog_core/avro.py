@@ -32,7 +32,8 @@ _NATIVE_TYPES = (bytes, datetime)
 def encode(record: Record) -> bytes:
     """The record in the newest schema, with its log compressed."""
     header, schema = _newest(type(record))
-    fields = msgspec.to_builtins(record, builtin_types=_NATIVE_TYPES)
+    # The hook is for a log that is a subclass of bytes, which msgspec does not take for bytes.
+    fields = msgspec.to_builtins(record, builtin_types=_NATIVE_TYPES, enc_hook=bytes)
     if "log" in fields:
         fields["log"] = zstandard.compress(fields["log"])
     out = io.BytesIO()

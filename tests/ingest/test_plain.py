@@ -71,3 +71,25 @@ def test_an_agents_clock_is_used():
     chatter = agent_line("disk usage at 41%", "crater::utils::disk_usage")
     quoted = parse_line(b"a", agent_line("[stdout] " + chatter.decode().strip(), second=9))
     assert quoted.origin.finished_at == NOON + timedelta(seconds=9)
+
+
+@pytest.mark.parametrize(
+    ("stated", "value", "text"),
+    [
+        (None, b'{"msg": "hi"}', b"hi"),
+        (b"text", b'{"msg": "hi", "host": "mine"}', b'{"msg": "hi", "host": "mine"}'),
+        (b"envelope", b'{"msg": "{\\"msg\\": 1}", "reason": "ours"}', b'{"msg": 1}'),
+    ],
+)
+def test_a_header_says_whether_a_record_is_an_envelope(stated, value, text):
+    line = parse_line(b"a", value, (("craterlog-format", stated),) if stated else ())
+    assert (line.text, line.origin.host) == (text + b"\n", None)
+
+
+@pytest.mark.parametrize(
+    ("stated", "reason"),
+    [(b"envelope", "must be a JSON object"), (b"json", "`text` or `envelope`")],
+)
+def test_a_record_that_belies_its_header_is_refused(stated, reason):
+    with pytest.raises(RecordError, match=reason):
+        parse_line(b"a", b'{"level": "info"}', (("craterlog-format", stated),))

@@ -7,10 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from craterlog_core.errors import RecordError
+from craterlog_core.kafka.messages import Headers
 from craterlog_core.records import Origin
 from craterlog_logtext.agent_log import parse_record
 
 MAX_NAME_CHARS = 500
+# A shipper may say what a record is, since a test can print JSON that looks like an envelope.
+FORMAT_HEADER = "craterlog-format"
 
 
 class PlainLine(NamedTuple):
@@ -36,9 +39,9 @@ class _Envelope(msgspec.Struct):
     """Marks cargo's own JSON, which is a line of the log and no envelope."""
 
 
-def parse_line(key: bytes | None, value: bytes) -> PlainLine:
+def parse_line(key: bytes | None, value: bytes, headers: Headers = ()) -> PlainLine:
     """Raises RecordError. It depends on the record alone, so a replay reads it the same way."""
-    envelope, text = _unwrap(value)
+    envelope, text = _read(value, dict(headers).get(FORMAT_HEADER))
     host = _name(envelope.host) or _name(envelope.hostname)
     if key:
         stream = key.decode(errors="backslashreplace")
@@ -60,15 +63,26 @@ def parse_line(key: bytes | None, value: bytes) -> PlainLine:
     return PlainLine(stream, text if text.endswith(b"\n") else text + b"\n", origin)
 
 
-def _unwrap(value: bytes) -> tuple[_Envelope, bytes]:
+def _read(value: bytes, stated_format: bytes | None) -> tuple[_Envelope, bytes]:
+    if stated_format not in (None, b"text", b"envelope"):
+        raise RecordError(f"the header {FORMAT_HEADER} must be `text` or `envelope`")
+    found = None if stated_format == b"text" else _unwrap(value)
+    if stated_format == b"envelope" and found is None:
+        raise RecordError("an envelope must be a JSON object with a `message`, `log` or `msg`")
+    if found and (stated_format or found[0].reason is None):
+        return found
+    return _Envelope(), value
+
+
+def _unwrap(value: bytes) -> tuple[_Envelope, bytes] | None:
     if value.startswith(b"{"):
         # rsyslog copies bytes that are not UTF-8 into its JSON as they are.
         with suppress(ValueError, RecursionError):
             envelope = msgspec.json.decode(value.decode(errors="replace"), type=_Envelope)
             for text in (envelope.message, envelope.log, envelope.msg):
-                if isinstance(text, str) and envelope.reason is None:
+                if isinstance(text, str):
                     return envelope, text.encode()
-    return _Envelope(), value
+    return None
 
 
 def _name(value: object) -> str | None:

@@ -106,6 +106,6 @@ def _feed(assembler: Assembler | LineAssembler, record: Record) -> list[Output]:
             outputs = assembler.add(chunk, record.timestamp_ms, record.offset)
             REPEATS.inc(assembler.repeats - repeats)
             return outputs
-        line = parse_line(record.key, record.value)
+        line = parse_line(record.key, record.value, record.headers)
         return assembler.add(line, record.timestamp_ms, record.offset)
     return assembler.tick(record.timestamp_ms, record.offset)

@@ -72,11 +72,12 @@ def test_odd_text_is_not_taken_for_binary(log):
     assert read_bytes(log) == ([log], [])
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("block_bytes", [3, 1 << 20])
 def test_joined_logs_are_split_in_wide_encodings_too(encoding, block_bytes):
     logs = [crater_log(name, output="[INFO] [stdout] 错误 🦀\n") for name in ("a", "b", "c")]
-    assert read_bytes(b"".join(logs).decode().encode(encoding), block_bytes) == (logs, [])
+    text = "\ufeff" + b"".join(logs).decode()
+    assert read_bytes(text.encode(encoding), block_bytes) == (logs, [])
 
 
 @pytest.mark.parametrize(

@@ -39,12 +39,12 @@ def test_a_report_adds_what_it_knows_to_live_builds_and_they_keep_their_host(sto
     import_logs(live, store)
     import_logs(logs_of(report), store)
     assert sorted(
-        (build.crate, build.comparison, bool(build.log_url), build.host)
+        (build.crate, build.comparison, bool(build.log_url), build.cap_lints, build.host)
         for build in store.search(EVERYTHING, 10)
         if build.side == "end"
     ) == [
-        ("pebble", "regressed", True, "agent-7"),
-        ("rocks/flint.rs", "prepare-fail", True, "agent-7"),
+        ("pebble", "regressed", True, "forbid", "agent-7"),
+        ("rocks/flint.rs", "prepare-fail", True, "forbid", "agent-7"),
     ]
 
 

@@ -81,6 +81,10 @@ class AgentOutput:
         self._worker: bytes | None = None
         self._is_builds = True
 
+    @property
+    def is_an_agents(self) -> bool:
+        return self._frame == "agent"
+
     def is_of_a_build(self, line: bytes) -> bool:
         self._frame = self._frame or read_frame(line + b"\n").frame
         self.record = record = parse_record(line) if self._frame == "agent" else None

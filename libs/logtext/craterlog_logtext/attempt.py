@@ -30,7 +30,10 @@ _RESULT = re.compile(
     rb"overridden task result to ([a-z-]{1,20}(?::[ -~]{1,2000})?)"
 )
 _LOCKED = re.compile(rb"\[INFO\] crate .{1,300} already has a lockfile")
-_LAST_WORDS = re.compile(rb"\n\[(?:ERROR\] |INFO\] \[stderr\] Error response from daemon: .*\n\Z)")
+_LAST_WORDS = re.compile(
+    rb"\n\[(?:ERROR\] |INFO\] \[stderr\] Error response from daemon: .*"
+    rb"(?:\n\[[A-Z]+\] (?!\[std).*)*+\n\Z)"
+)
 _CRATERS_CUT = re.compile(rb"\n\[WARN\] (too (?:many lines|much data) in the log[, a-z]{0,20})")
 
 

@@ -43,7 +43,10 @@ class _Run:
         if header and self.header and header.experiment != self.header.experiment:
             self._sides.clear()
             self._openings.clear()
-        self.header = header or self.header
+            self.header = None
+        # In a build-and-test run, the crates whose tests are skipped say build-only.
+        if header and (self.header is None or self.header.mode == "build-only"):
+            self.header = header
         if side and header:
             self._sides[origin.toolchain] = side
             self._openings[origin.toolchain] = (

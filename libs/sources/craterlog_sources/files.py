@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from craterlog_core.errors import InputError
@@ -14,6 +15,7 @@ from craterlog_logtext.decode import readable
 from craterlog_logtext.framing import read_frame
 from craterlog_logtext.identity import ArchivePath, parse_archive_path
 from craterlog_logtext.limits import HeadAndTail
+from craterlog_sources.agent_context import with_agent_context
 from craterlog_sources.archive_context import with_archive_context
 from craterlog_sources.compression import (
     BLOCK_BYTES,
@@ -157,19 +159,26 @@ def _read_text(
     member = parse_archive_path(path.replace("\\", "/"))
     if member is None:
         _refuse_unless_text(head)
-        origin = Origin(source=source, experiment=reading.experiment)
-        meter, agent, is_empty = _Meter(blocks), AgentOutput(), True
-        for log in split_logs(meter):
-            if agent.interleaves_in(log):
-                raise DamagedError(_INTERLEAVED)
-            meter.size = 0
-            if not _is_blank(log):
-                is_empty = False
-                yield RawLog(log, origin)
-        if is_empty:
+        origin, agent = Origin(source=source, experiment=reading.experiment), AgentOutput()
+        logs = _joined_logs(blocks, agent)
+        if (first := next(logs, None)) is None:
             raise DamagedError("it is empty")
+        if agent.is_an_agents:
+            yield from with_agent_context(chain([first], logs), origin)
+        else:
+            yield from (RawLog(log, origin) for log in chain([first], logs))
     elif reading.wants(member):
         yield RawLog(read_one_log(blocks), _origin_of(member, source, reading))
+
+
+def _joined_logs(blocks: Blocks, agent: AgentOutput) -> Iterator[bytes]:
+    meter = _Meter(blocks)
+    for log in split_logs(meter):
+        if agent.interleaves_in(log):
+            raise DamagedError(_INTERLEAVED)
+        meter.size = 0
+        if not _is_blank(log):
+            yield log
 
 
 def _is_blank(log: bytes) -> bool:

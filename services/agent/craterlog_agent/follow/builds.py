@@ -1,6 +1,7 @@
 """One source's bytes as they come, divided into builds and those into chunks."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,10 +13,15 @@ from craterlog_core.records import CHUNK_BYTES, LogChunk, Origin
 from craterlog_logtext.agent_log import AgentOutput
 from craterlog_logtext.boundaries import Splitter, looks_finished
 from craterlog_logtext.limits import HeadAndTail
+from craterlog_logtext.log import Log
+from craterlog_sources.agent_context import AgentContext, Placed
 
 LINGER_S = 10.0
 HEARTBEAT_S = 30.0
 _TAIL_BYTES = 4096
+_HEAD_BYTES = 64 * 1024
+# Few, since a machine on which every fetch fails must not stay out of sight.
+_MAX_WAITING_FETCHES = 10
 _INTERLEAVED = (
     "this crater agent runs several workers, whose lines cannot be told apart, so they are not"
     " sent; put `craterlog relay` in front of the agent, or run it with --threads 1"
@@ -56,6 +62,18 @@ class LiveBuild:
         self.tail = (self.tail + text)[-_TAIL_BYTES:]
         self._last_line_at = written_at
 
+    def head(self) -> Log:
+        return Log(self._text.log()[:_HEAD_BYTES])
+
+    def end_as(self, origin: Origin) -> None:
+        self._origin, self.ended = origin, True
+
+    def twin(self) -> "LiveBuild":
+        """The same text as a stream of its own. Neither may be added to."""
+        twin = copy(self)
+        twin.start_again()
+        return twin
+
     def take_chunks(self, clock_s: float) -> Iterator[LogChunk]:
         """What is new, the end marker, or after a silence an empty chunk as a heartbeat."""
         if not (self._unsent or self.ended or clock_s - self._sent_at_s >= HEARTBEAT_S):
@@ -85,12 +103,13 @@ class LiveBuild:
 class Builds:
     def __init__(self, origin: Origin, on_problem: Callable[[InputError], None]) -> None:
         self.unacknowledged: list[LiveBuild] = []
-        """In order. Only the last can be open."""
+        """The open build, any failed fetches that wait to be placed, and ended ones."""
         self.received_bytes = 0
         self._origin = origin
         self._on_problem = on_problem
         self._splitter = Splitter()
         self._agent = AgentOutput(building=False)
+        self._context = AgentContext[LiveBuild](origin, _MAX_WAITING_FETCHES)
         self._open: LiveBuild | None = None
         self._half_line = b""
         self._in_long_line = False
@@ -101,13 +120,14 @@ class Builds:
     def settled_bytes(self) -> int:
         """Reading can start again after this many bytes, and nothing is lost."""
         if self.unacknowledged:
-            return self.unacknowledged[0].start
+            return min(build.start for build in self.unacknowledged)
         return self.received_bytes - len(self._half_line)
 
     @property
     def is_idle(self) -> bool:
         """Whether nothing would be forgotten with this object."""
-        return not (self.unacknowledged or self._half_line or self._agent.interleaved)
+        is_busy = self.unacknowledged or self._half_line or self._agent.interleaved
+        return not is_busy and self._context.is_empty
 
     def add(self, piece: Piece) -> None:
         start = self.received_bytes - len(self._half_line)
@@ -142,10 +162,11 @@ class Builds:
         if self._open and self._splitter.in_crater_log:
             self._open.cut_off = not self.looks_finished()
         self._end_open_build()
+        self._end_placed(self._context.release())
         self._splitter, self._heard_at, self._in_long_line = Splitter(), None, False
 
     def acknowledge(self) -> None:
-        self.unacknowledged = [self._open] if self._open else []
+        self.unacknowledged = [build for build in self.unacknowledged if not build.ended]
 
     def _add_half_line(self) -> None:
         line, self._half_line = self._half_line, b""
@@ -161,6 +182,9 @@ class Builds:
                 if self._open and looks_finished(self._open.tail):
                     self._end_open_build()
                 self._give_up_open_build()
+            if self._agent.interleaved or not self._agent.building:
+                self._end_open_build()
+                self._end_placed(self._context.end_experiment())
             return
         self._heard_at = self._latest.written_at
         stated_at = self._agent.record.time if self._agent.record else None
@@ -183,8 +207,18 @@ class Builds:
             self._open.add(text, written_at)
 
     def _end_open_build(self) -> None:
-        if self._open:
-            self._open.ended, self._open = True, None
+        build, self._open = self._open, None
+        if build and self._agent.is_an_agents:
+            self._end_placed(self._context.add(build, build.head()))
+        elif build:
+            build.end_as(self._origin)
+
+    def _end_placed(self, placed: Placed[LiveBuild]) -> None:
+        for build, (origin, *others) in placed:
+            build.end_as(origin)
+            for other in others:
+                self.unacknowledged.append(twin := build.twin())
+                twin.end_as(other)
 
     def _give_up_open_build(self) -> None:
         """With no end marker, what was sent of it is stored as incomplete."""

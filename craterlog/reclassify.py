@@ -1,5 +1,6 @@
 """Brings stored builds up to the current rules."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -7,10 +8,11 @@ from msgspec.structs import replace
 
 from craterlog_classify.classifier import Classifier, event_of
 from craterlog_core.batches import batches
-from craterlog_core.records import Build
+from craterlog_core.records import Build, ClassifiedBuild
+from craterlog_logtext.log import Log
 from craterlog_store.conditions import Equals, Not, Query, all_of
 from craterlog_store.interface import Rejection, Store
-from craterlog_triage.marks import carry_mark, read_marks
+from craterlog_triage.marks import follow_moves
 
 BATCH_BUILDS = 1000
 BATCH_BYTES = 32 * 1024 * 1024
@@ -36,28 +38,48 @@ def reclassify(
     within: Query,
     on_progress: Callable[[int], None] = lambda builds: None,
 ) -> Reclassified:
-    """Classify the stale builds again, and copy marks to their new fingerprints.
+    """Classify the stale builds again. Marks, joins and splits follow them to new fingerprints.
 
     Each batch is stored with the version of the rules, so a later call does only what is left.
     """
     result = Reclassified(classifier.rules.version)
-    marks = read_marks(store)
-    carried: set[tuple[str, str]] = set()
+    moves: defaultdict[str, set[str]] = defaultdict(set)
     outdated = store.scan(stale(classifier, within))
-    for batch in batches(outdated, lambda build: len(build.log), BATCH_BYTES, BATCH_BUILDS):
-        renewed = [replace(old, build=classifier.classify(event_of(old))) for old in batch]
-        for old, new in zip(batch, renewed, strict=True):
-            result.changed += _verdict(old.build) != _verdict(new.build)
-            before, after = old.build.fingerprint, new.build.fingerprint
-            if before in marks and after and before != after and (before, after) not in carried:
-                carried.add((before, after))
-                result.marks_carried += carry_mark(store, marks[before], after)
-        replaced = store.replace(renewed)
-        result.rejected += replaced.rejected
-        result.builds += replaced.builds
-        on_progress(len(renewed))
-    store.refresh()
+    try:
+        for batch in batches(outdated, lambda build: len(build.log), BATCH_BYTES, BATCH_BUILDS):
+            renewed = [replace(old, build=_renewed(classifier, old)) for old in batch]
+            for old, new in zip(batch, renewed, strict=True):
+                result.changed += _verdict(old.build) != _verdict(new.build)
+                before, after = old.build.fingerprint, new.build.fingerprint
+                if before and after and before != after:
+                    moves[before].add(after)
+            # Before the builds are stored, so that a crash loses no mark.
+            result.marks_carried += follow_moves(store, moves)
+            replaced = store.replace(renewed)
+            result.rejected += replaced.rejected
+            result.builds += replaced.builds
+            on_progress(len(renewed))
+    finally:
+        # Until now, someone could still see an old fingerprint and mark it.
+        store.refresh()
+        result.marks_carried += follow_moves(store, moves)
     return result
+
+
+def _renewed(classifier: Classifier, stored: ClassifiedBuild) -> Build:
+    event, old = event_of(stored), stored.build
+    new = classifier.classify(event)
+    # Marks name the fingerprint that was stored, whatever today's rules would make of version 1.
+    is_v1 = (old.fingerprint or "").startswith("v1-")
+    stored_v1 = old.fingerprint_v1 or (old.fingerprint if is_v1 else None)
+    # The first release did not read these from a log.
+    attempt = Log.of(event.log).last_attempt
+    return replace(
+        new,
+        fingerprint_v1=new.fingerprint and (stored_v1 or new.fingerprint_v1),
+        locked=old.locked or attempt.locked,
+        cap_lints=old.cap_lints or attempt.work.cap_lints,
+    )
 
 
 def _verdict(build: Build) -> tuple[str | None, ...]:

@@ -1,3 +1,7 @@
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
@@ -6,6 +10,7 @@ from craterlog_classify.classifier import Classifier
 from craterlog_classify.rules import load_rules
 from craterlog_core.records import ClassifiedBuild
 from craterlog_store.conditions import EVERYTHING, where
+from craterlog_store.opening import open_store
 from craterlog_triage.marks import get_mark, set_mark
 from tests.support.classify import MOON_RULE, built_in, moon_error
 from tests.support.logs import FINISHED, crater_log, make_classified
@@ -42,7 +47,9 @@ def test_builds_get_the_new_rules_and_keep_their_facts_logs_and_marks(store, bui
     assert result == stored.Reclassified(with_moon.rules.version, 3, changed=2, marks_carried=1)
     renewed = store.get(ash.build.id)
     assert (renewed.rule, renewed.host, store.log(renewed.id)) == ("moon", "agent-7", ash.log)
-    assert get_mark(store, renewed.fingerprint) == replace(mark, fingerprint=renewed.fingerprint)
+    assert get_mark(store, renewed.fingerprint) == replace(
+        mark, fingerprint=renewed.fingerprint, set_on=ash.build.fingerprint
+    )
     assert store.count(where(cause="unknown")) == 0
 
 
@@ -57,3 +64,39 @@ def test_an_interrupted_run_is_finished_by_the_next(store, builds, with_moon, mo
 
     assert [stored.reclassify(store, with_moon, EVERYTHING).builds for _ in range(2)] == [2, 0]
     assert store.count(where(rules_version=with_moon.rules.version)) == 3
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_mark_that_is_set_meanwhile_is_not_lost(
+    store, builds, with_moon, monkeypatch, interrupted
+):
+    old, replace_builds = builds[0].build, store.replace
+
+    def mark_and_replace(renewed):
+        set_mark(store, old.fingerprint, "expected")
+        return replace_builds(renewed)
+
+    def progress(_):
+        if interrupted:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(store, "replace", mark_and_replace)
+    with suppress(KeyboardInterrupt):
+        stored.reclassify(store, with_moon, EVERYTHING, progress)
+    renewed = store.get(old.id).fingerprint
+    assert renewed != old.fingerprint
+    assert get_mark(store, renewed).state == "expected"
+
+
+def test_a_released_build_keeps_its_stored_fingerprint_and_its_mark(tmp_path, with_moon):
+    released = Path(__file__).parent / "formats/v1/sqlite/store.db"
+    with open_store(shutil.copy(released, tmp_path)) as store:
+        (old,) = store.search(where(crate="trapdoor"), 9)
+        store.put([ClassifiedBuild(replace(old, fingerprint="v1-0f"), store.log(old.id))])
+        set_mark(store, "v1-0f", "flaky")
+        for classifier in (built_in(), with_moon):
+            stored.reclassify(store, classifier, where(crate="trapdoor"))
+            (new,) = store.search(where(fingerprint="v1-0f"), 9)
+            assert (new.id, new.fingerprint_v1) == (old.id, "v1-0f")
+            assert new.fingerprint != "v1-0f"
+            assert get_mark(store, new.fingerprint).state == "flaky"

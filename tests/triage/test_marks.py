@@ -1,7 +1,7 @@
 import pytest
 
 from craterlog_core.errors import NotFoundError, UsageError
-from craterlog_triage import marks
+from craterlog_triage import marks, regrouping
 from craterlog_triage.report import build_report
 from tests.support.runs import PASSED, failed, put_run
 
@@ -28,17 +28,23 @@ def test_other_runs_and_modes_show_a_mark_and_flag_a_fixed_group_that_is_back(st
     ]
 
 
-def test_a_mark_is_carried_to_a_new_fingerprint_but_never_over_another_mark(store):
-    put_run(store, CRASH | {"other": (PASSED, failed("oom"))})
-    filed = marks.set_mark(store, "1-ice", "filed", link=ISSUE, note="bisected")
-    expected = marks.set_mark(store, "1-oom", "expected")
-    assert marks.carry_mark(store, filed, "2-ice")
-    assert not marks.carry_mark(store, expected, "2-ice")
-    assert marks.clear_mark(store, "1-oom")
-    assert {key: (m.fingerprint, m.note) for key, m in marks.read_marks(store).items()} == {
-        "1-ice": ("1-ice", "bisected"),
-        "2-ice": ("2-ice", "bisected"),
+def test_marks_joins_and_splits_follow_builds_to_their_new_fingerprints(store):
+    def put(**keys):
+        put_run(store, {name: (PASSED, failed(fingerprint=key)) for name, key in keys.items()})
+
+    put(a="1-a", b="1-b", c="1-c", d="1-c", e="1-e", f="1-f")
+    regrouping.join(store, "1-a", "1-b")
+    marks.split_group(store, "1-c", "crate:d")
+    marks.set_mark(store, "1-e", "filed", link=ISSUE)
+    marks.set_mark(store, "1-f", "expected")
+    moves = {"1-a": ["2-a"], "1-b": ["2-b"], "1-c": ["2-c"], "1-e": ["2-ef"], "1-f": ["2-ef"]}
+    assert [marks.follow_moves(store, moves) for _ in range(2)] == [2, 0]
+    put(a="2-a", b="2-b", c="2-c", d="2-c", e="2-ef", f="2-ef")
+    states = {
+        "".join(name.crate for name in g.crates): {m.state for m in (g.mark, *g.other_marks) if m}
+        for g in build_report(store, ["pr-1"]).groups
     }
+    assert states == {"ab": set(), "c": set(), "d": set(), "ef": {"filed", "expected"}}
 
 
 @pytest.mark.parametrize(

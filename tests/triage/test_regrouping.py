@@ -10,6 +10,7 @@ from craterlog_store.opening import open_store
 from craterlog_triage import marks, regrouping, summaries
 from craterlog_triage.report import build_report, find_groups
 from craterlog_triage.search import read_query
+from tests.support.alerts import Scene
 from tests.support.cli import craterlog
 from tests.support.logs import NOON
 from tests.support.runs import PASSED, failed, put_run
@@ -172,6 +173,18 @@ def test_a_group_is_not_new_for_having_a_newer_fingerprint(store):
     regrouping.join(store, "v2-b", "v2-e")
     assert new("pr-2") == {"v2-a": False, "v2-c": True, "v2-d": True, "v2-e": False}
     assert new("pr-3") == {"v1-d": False}
+
+
+def test_alerts_know_an_old_crash_and_an_old_mark_under_a_new_fingerprint(sqlite_store, tmp_path):
+    scene = Scene(sqlite_store, tmp_path)
+    scene.add(1, "ice", fingerprint="v1-old", live=False)
+    scene.add(1, "timeout", fingerprint="v1-slow", live=False)
+    marks.set_mark(sqlite_store, "v1-slow", "expected")
+    scene.add(1, "ice", fingerprint="v2-old", fingerprint_v1="v1-old")
+    scene.add(1, "ice", fingerprint="v2-new", fingerprint_v1="v1-new")
+    scene.add(20, "timeout", fingerprint="v2-slow", fingerprint_v1="v1-slow")
+    scene.run()
+    assert scene.said() == ["fired new-compiler-crash v2-new"]
 
 
 def test_a_version_1_fingerprint_finds_its_groups_in_commands_and_links(store):

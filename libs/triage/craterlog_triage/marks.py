@@ -5,6 +5,7 @@ group, the latest counts, and the others stay in sight until someone marks that 
 """
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import get_args
 
@@ -162,9 +163,9 @@ def clear_mark(store: Store, key: str) -> bool:
     return store.documents.delete(_KIND, key) or bool(marks)
 
 
-def carry_mark(store: Store, mark: Mark, fingerprint: str) -> bool:
-    copy = msgspec.to_builtins(replace(mark, fingerprint=fingerprint))
-    return store.documents.swap(_KIND, fingerprint, copy, None) is not None
+def follow_moves(store: Store, moves: Mapping[str, Collection[str]]) -> int:
+    """As `regrouping.follow`, for the marks of this moment. It can be repeated."""
+    return regrouping.follow(store, moves, read_marks(store)) if moves else 0
 
 
 def split_group(store: Store, key: str, query: str) -> str:

@@ -237,11 +237,15 @@ def follow(store: Store, moves: Mapping[str, Collection[str]], marked: Collectio
         joined = {*decisions.joins, *decisions.joins.values()}
         in_splits = {key for split in decisions.splits.values() for key in split.of}
         reached = 0
-        for old in sorted((with_mark | joined | in_splits) & moves.keys()):
+        for old in sorted(
+            (with_mark | joined | in_splits | decisions.overruled.keys()) & moves.keys()
+        ):
             known = decisions.successors.setdefault(old, [])
             for new in sorted(set(moves[old]) - set(known)):
                 known.append(new)
                 reached += old in with_mark
+                if old in decisions.overruled:
+                    decisions.overruled.setdefault(new, []).extend(decisions.overruled[old])
                 if old in joined and decisions.group_key(new) != decisions.group_key(old):
                     decisions.joins[decisions.group_key(new)] = decisions.group_key(old)
                 for split in decisions.splits.values():

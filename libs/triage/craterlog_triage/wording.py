@@ -115,7 +115,7 @@ def root_cells(group: Group, root: BrokenRoot, quote: Quote = str) -> tuple[str,
         quote(root.name) + other_way,
         some_of(broken, len(root.broken)),
         built if root.published and root.passing is not None else "",
-        _remedy(root, quote),
+        "" if group.verdict == "fixed" else _remedy(root, quote),
     )
 
 

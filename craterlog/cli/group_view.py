@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from craterlog.cli.output import text
-from craterlog_logtext.display import shorten
+from craterlog_logtext.display import printable, shorten
 from craterlog_triage import wording
 from craterlog_triage.model import CrateName, Example, Group
 
@@ -157,8 +157,9 @@ def _roots(group: Group, most: int) -> Iterator[RenderableType]:
     for heading in wording.ROOT_COLUMNS:
         table.add_column(heading, overflow="fold")
     for root in roots[:most]:
-        name, *cells = wording.root_cells(group, root)
-        table.add_row(text(name, "cyan"), *map(text, cells))
+        name, broken, *cells = wording.root_cells(group, root, printable, "\n")
+        versions = Text("\n").join(map(text, broken.split("\n")))
+        table.add_row(text(name, "cyan"), versions, *map(text, cells))
     yield table
     if rest := len(roots[most:]):
         yield Text(f"and {wording.count(rest, 'more root')}", "dim")

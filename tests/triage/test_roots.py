@@ -9,6 +9,7 @@ from craterlog_triage.markdown import group_details
 from craterlog_triage.report import build_report
 from craterlog_triage.roots import version_order
 from tests.support.runs import PASSED, failed, put_run
+from tests.support.web import api, serving
 
 
 def broken_by(*releases, ways=("v2-a", "v2-b"), **fields):
@@ -91,6 +92,10 @@ def test_a_second_root_is_listed_with_its_own_failure_or_else_with_its_crate(sto
         ("hash", "v2-b", 2),
     ]
     assert first.also_broken == {"hash": 1, "odd": 1}
+    with serving(store) as client:
+        for group in (first, second):
+            shown = api(client, f"/groups/{group.fingerprint}")["group"]["roots"]
+            assert shown == msgspec.json.decode(msgspec.json.encode(group.roots))
 
 
 def test_a_build_of_the_first_release_has_its_culprit_for_a_root(sqlite_store):

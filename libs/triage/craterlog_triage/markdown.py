@@ -179,7 +179,7 @@ def group_details(group: Group, most: int) -> Iterator[str]:
     """Blocks for the table of roots, drift and the like, and the start toolchain's warning."""
     if roots := wording.roots_worth_showing(group):
         rows: list[Sequence[str]] = [wording.ROOT_COLUMNS, ["---"] * len(wording.ROOT_COLUMNS)]
-        rows += [wording.root_cells(group, root, _code_in_table) for root in roots[:most]]
+        rows += [wording.root_cells(group, root, _code_in_table, "<br>") for root in roots[:most]]
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
         if rest := len(roots[most:]):
             yield f"Not shown: {wording.count(rest, 'more root')}."

@@ -104,28 +104,32 @@ def roots_worth_showing(group: Group) -> list[BrokenRoot]:
     return group.roots if len(group.roots) > group.size or any(telling) else []
 
 
-def root_cells(group: Group, root: BrokenRoot, quote: Quote = str) -> tuple[str, str, str, str]:
-    """A row under ROOT_COLUMNS."""
+def root_cells(
+    group: Group, root: BrokenRoot, quote: Quote = str, line_break: str = ", "
+) -> tuple[str, str, str, str]:
+    """A row under ROOT_COLUMNS, with the latest versions where there are many."""
     other_way = " (fails in another way)" * (root.fingerprint != group.fingerprint)
     broken = [_broken_text(version, quote) for version in root.broken[-_VERSIONS:]]
+    older = len(root.broken) - len(broken)
     also_broke = {version.version for version in root.broken}
     passing = [quote(v) + " (also broke)" * (v in also_broke) for v in root.passing or ()]
     built = some_of(passing[-_VERSIONS:], len(passing)) or "none"
     return (
         quote(root.name) + other_way,
-        some_of(broken, len(root.broken)),
+        line_break.join([*broken, *([f"and {older:,} older"] if older else [])]),
         built if root.published and root.passing is not None else "",
         "" if group.verdict == "fixed" else _remedy(root, quote),
     )
 
 
 def _broken_text(broken: BrokenVersion, quote: Quote) -> str:
-    facts = [f"{broken.crates:,}"]
+    facts = []
     if broken.locked:
         facts.append(f"{broken.locked:,} locked")
     if broken.repositories:
         facts.append(count(broken.repositories, "repo"))
-    return f"{quote(broken.version or '?')} ({', '.join(facts)})"
+    of_those = f": {', '.join(facts)}" if facts else ""
+    return f"{quote(broken.version or '?')} ({broken.crates:,}{of_those})"
 
 
 def _remedy(root: BrokenRoot, quote: Quote) -> str:

@@ -92,6 +92,15 @@ class GroupCrates:
         self.report = site.with_groups(report, self._own(report))
         """Has only this fingerprint's groups, the most urgent first."""
 
+    def add_the_rest_of_the_run(self, site: Site) -> None:
+        """Other groups' crates can share a root or suggest a join, which judging a few misses."""
+        report = site.report_at_hand(self._runs) if self._judged is not None else None
+        counted = site.with_groups(report, self._own(report)).groups if report else []
+        for group in self.report.groups:
+            for whole in counted:
+                if (whole.verdict, whole.size) == (group.verdict, group.size):
+                    group.roots, group.similar = whole.roots, whole.similar
+
     def members(self, group: Group, places: slice) -> list[ListedCrate]:
         if self._judged is not None:
             found = [crate for crate in self._judged if crate.judgement.verdict == group.verdict]

@@ -1,6 +1,7 @@
 """What every view draws on: the store, and what has been counted from it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from datetime import datetime
 from functools import partial
@@ -10,11 +11,12 @@ from msgspec.structs import replace
 
 from craterlog_core.records import now
 from craterlog_store.interface import Store
+from craterlog_triage.experiments import Experiment
 from craterlog_triage.markdown import LogLinks
 from craterlog_triage.model import Group, Report
 from craterlog_triage.report import apply_marks
+from craterlog_triage.summaries import KEPT_FROM_CRATES, kept_summary, report_and_keep, revision_of
 from craterlog_triage.summaries import abridged as abridged
-from craterlog_triage.summaries import kept_summary, report_and_keep, revision_of
 from craterlog_web.background_counts import BackgroundCounts, Counted, StillCountingError
 
 # What a page spends waiting for a count, out of the second that it has.
@@ -62,6 +64,15 @@ class Site:
         if found is None:
             raise StillCountingError
         return found
+
+    def report_at_hand(self, runs: Sequence[Experiment]) -> Report | None:
+        """A report or summary that takes no long count. It may be stale."""
+        names = [run.name for run in runs]
+        if sum(run.builds for run in runs) < 2 * KEPT_FROM_CRATES:
+            with suppress(StillCountingError):
+                return self.report(names, lambda _: True)[0]
+        kept = kept_summary(self.store, names)
+        return kept.summary if kept else None
 
     def with_groups(self, report: Report, groups: Sequence[Group]) -> Report:
         """A copy of the report that has only these groups, with their marks as they are now."""

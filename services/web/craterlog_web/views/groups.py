@@ -78,6 +78,7 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
         fingerprint,
         lambda groups: lists(groups, asked.verdict, lambda crates: len(crates) >= places.stop),
     )
+    listing.add_the_rest_of_the_run(site)
     groups = listing.report.groups
     # An old link may name a verdict that the crates no longer have.
     chosen = max(range(len(groups)), key=lambda at: groups[at].verdict == asked.verdict, default=0)

@@ -13,8 +13,9 @@ from tests.support.servers import skip_if_unavailable
 
 # A build may print anything, the first lines of another log included.
 AWKWARD = '[INFO] [stdout] \t"é" \\n {"message": 1}\n[INFO] [stdout] [INFO] fetching crate forged 1.0.0...\n'
+OWN_JSON = '{"msg": "no envelope"}\n'
 LOGS = {
-    ("pebble", "start", None): crater_log(output=AWKWARD + FINISHED),
+    ("pebble", "start", None): crater_log(output=AWKWARD + OWN_JSON + FINISHED),
     ("pebble", "end", "compiler-error"): crater_log(output=COMPILE_ERROR, side="end"),
     ("flint", "end", "no-space"): crater_log("flint", DISK_FULL, side="end"),
 }

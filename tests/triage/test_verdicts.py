@@ -1,5 +1,6 @@
 import pytest
 
+from craterlog_core.records import Root
 from craterlog_triage.verdicts import Result, compare, merge
 from tests.support.logs import make_build
 from tests.support.runs import INCOMPLETE, MISSING, PASSED, SKIPPED, failed
@@ -27,6 +28,11 @@ def ended(result, side):
 
 def denying(*lints):
     return ERROR | {"details": {"lints": "\n".join(lints)}}
+
+
+def broken(*packages, cause="compiler-error"):
+    """A build in which these packages failed, in this order."""
+    return failed(cause, culprit=packages[0], roots=tuple(map(Root, packages)))
 
 
 def judge(*sides):
@@ -76,6 +82,10 @@ CLAUSES = {
     "fewer failing tests": (TEST, TEST | {"details": {"failed_tests": "b"}}, "unchanged", "end", None),
     "only other words": (ERROR, ERROR | {"fingerprint": "1-reworded"}, "unchanged", "end", None),
     "an unknown phase is no earlier": (ERROR, ERROR | {"phase": None}, "unchanged", "end", None),
+    "packages failed in another order": (broken("a", "b", cause="nightly-feature"), broken("b", "a"), "unchanged", "end", None),
+    "fewer failed packages": (broken("a", "b"), broken("b"), "unchanged", "end", None),
+    "a newly failed package behind the old": (broken("a"), broken("a", "b"), "changed", "end", None),
+    "another cause in the first of two": (broken("a", "b"), broken("a", "b", cause="linker-error"), "changed", "end", None),
     "a newly denied lint": (denying("unused"), denying("dead_code", "unused"), "changed", "end", None),
     "a denied lint behind an old error": (ERROR, denying("unused"), "changed", "end", None),
     "fewer denied lints": (denying("dead_code", "unused"), denying("unused"), "unchanged", "end", None),

@@ -50,7 +50,8 @@ def test_lines_from_kcat_become_builds_though_ingest_is_killed_within_one(pipeli
         )
 
     stderr, (start, end) = agent_stderr({"slate": (FINISHED, COMPILE_ERROR)})
-    text = b"".join(LOGS.values()) + stderr
+    # Until its first build, the agent's own lines could be those of the stored log before them.
+    text = b"".join(LOGS.values()) + stderr[stderr.index(start[:60]) :]
     cut = text.index(b"[INFO] [stdout] error[E0308]")
     kcat(text[:cut])
     ingest = pipeline.start("ingest")

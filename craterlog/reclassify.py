@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from craterlog_classify.classifier import Classifier, event_of
 from craterlog_core.batches import batches
-from craterlog_core.records import Build, ClassifiedBuild
+from craterlog_core.records import Build, ClassifiedBuild, in_place_of
 from craterlog_logtext.log import Log
 from craterlog_store.conditions import Equals, Not, Query, all_of
 from craterlog_store.interface import Rejection, Store
@@ -74,12 +74,13 @@ def _renewed(classifier: Classifier, stored: ClassifiedBuild) -> Build:
     stored_v1 = old.fingerprint_v1 or (old.fingerprint if is_v1 else None)
     # The first release did not read these from a log.
     attempt = Log.of(event.log).last_attempt
-    return replace(
+    new = replace(
         new,
         fingerprint_v1=new.fingerprint and (stored_v1 or new.fingerprint_v1),
         locked=old.locked or attempt.locked,
         cap_lints=old.cap_lints or attempt.work.cap_lints,
     )
+    return in_place_of(old, new)
 
 
 def _verdict(build: Build) -> tuple[str | None, ...]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from craterlog_core.errors import NotFoundError, UsageError
-from craterlog_store.conditions import EVERYTHING, Query
+from craterlog_store.conditions import EVERYTHING, Query, all_of
 from craterlog_store.interface import Store
 
 Experiment = Annotated[
@@ -23,9 +23,11 @@ Reruns = Annotated[
 
 
 def experiment_names(store: Store, within: Query = EVERYTHING) -> list[str | None]:
-    from craterlog_triage.experiments import natural_order
+    from craterlog_triage.experiments import IN_A_RUN, natural_order
 
-    names = [bucket.values[0] for bucket in store.count_by(within, ["experiment"])]
+    names = [
+        bucket.values[0] for bucket in store.count_by(all_of(within, IN_A_RUN), ["experiment"])
+    ]
     return sorted(names, key=natural_order)
 
 

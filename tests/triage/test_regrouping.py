@@ -1,9 +1,14 @@
 """Joins, splits and groups of one crate, and marks in a store with both kinds of fingerprint."""
 
 import json
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_store.opening import open_store
@@ -14,6 +19,7 @@ from tests.support.alerts import Scene
 from tests.support.cli import craterlog
 from tests.support.logs import NOON
 from tests.support.runs import PASSED, failed, put_run
+from tests.support.stores import crates_matching
 from tests.support.web import api, serving
 
 ISSUE = "https://tracker.example/12"
@@ -100,6 +106,37 @@ def test_a_split_must_leave_two_groups(sqlite_store, query, reason):
     regress(sqlite_store, a="v2-a", b="v2-a")
     with pytest.raises(UsageError, match=reason):
         marks.split_group(sqlite_store, "v2-a", query)
+
+
+@settings(max_examples=40, suppress_health_check=[HealthCheck.too_slow])
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("jsu"), st.integers(0, 9), st.sampled_from("abcdef")), max_size=8
+    )
+)
+def test_after_any_joins_splits_and_undoings_a_groups_query_finds_its_crates(steps):
+    with TemporaryDirectory() as folder, open_store(Path(folder, "a.db"), create=True) as store:
+        regress(store, a="v2-a", b="v2-a", c="v2-a", d="v2-d", e="v2-d", f="v2-f")
+        for action, number, crate in steps:
+            groups = build_report(store, ["pr-1"]).groups
+            key = groups[number % len(groups)].fingerprint
+            other = next(g.fingerprint for g in groups if crate in [one.crate for one in g.crates])
+            decisions = regrouping.read_decisions(store)
+            made = [*decisions.joins, *decisions.splits, key]
+            with suppress(UsageError, NotFoundError):
+                if action == "j":
+                    regrouping.join(store, key, other)
+                elif action == "s":
+                    marks.split_group(
+                        store, other, f"crate:{crate} OR crate:{'abcdef'[number % 6]}"
+                    )
+                else:
+                    marks.undo_regrouping(store, made[number % len(made)])
+        groups = build_report(store, ["pr-1"]).groups
+        assert sorted(one.crate for group in groups for one in group.crates) == list("abcdef")
+        for group in groups:
+            query = read_query(store, f"fingerprint:{group.fingerprint}")
+            assert crates_matching(store, query) == [one.crate for one in group.crates]
 
 
 def test_a_kept_summary_is_stale_after_a_join(sqlite_store, monkeypatch):

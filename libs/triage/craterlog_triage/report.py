@@ -12,8 +12,9 @@ from craterlog_store.interface import Store
 from craterlog_store.lookup import builds_by_id
 from craterlog_triage.advice import advice_for
 from craterlog_triage.crates import judge_crates
-from craterlog_triage.experiments import find_runs, in_experiments
+from craterlog_triage.experiments import IN_A_RUN, find_runs, in_experiments
 from craterlog_triage.groups import GroupBuilder, largest_first
+from craterlog_triage.history import add_history
 from craterlog_triage.marks import marks_by_group
 from craterlog_triage.model import (
     NEW_FAILURES,
@@ -126,6 +127,7 @@ def add_evidence(store: Store, report: Report, groups: Sequence[Group]) -> None:
             example.start_url, example.start_title = start.log_url, start.title
         if end := builds.get(example.end_id or ""):
             example.end_url = end.log_url
+    add_history(store, groups)
     add_passing(store, report, groups)
 
 
@@ -135,7 +137,7 @@ def _flag_new(store: Store, report: Report) -> None:
     latest = store.search(own, 1) if groups else []
     if not latest:
         return
-    earlier = all_of(Not(own), Range("received_at", high=latest[0].received_at))
+    earlier = all_of(Not(own), IN_A_RUN, Range("received_at", high=latest[0].received_at))
     # With nothing to compare with, "new" would be said of every group and mean nothing.
     if not store.search(earlier, 1):
         return
@@ -165,7 +167,8 @@ def _marks_of_all_hangs(group: Group, marks: dict[str, list[Mark]]) -> list[Mark
     return [
         mark
         for mark in (marks.get(fingerprint, []) if own_crate else [])
-        if mark.fingerprint.startswith("v1-") and group.example.experiment in mark.experiments
+        if (mark.set_on or mark.fingerprint).startswith("v1-")
+        and group.example.experiment in mark.experiments
     ]
 
 

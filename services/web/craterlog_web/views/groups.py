@@ -8,7 +8,13 @@ from craterlog_core.errors import NotFoundError
 from craterlog_core.records import Build
 from craterlog_logtext.display import shorten
 from craterlog_store.conditions import Query, all_of
-from craterlog_triage.experiments import Experiment, find_runs, in_experiments, natural_order
+from craterlog_triage.experiments import (
+    IN_A_RUN,
+    Experiment,
+    find_runs,
+    in_experiments,
+    natural_order,
+)
 from craterlog_triage.issue import issue_for
 from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Group, Mark, Verdict
@@ -68,7 +74,7 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     """The crates that share a fingerprint and a verdict, with their mark and issue text."""
     store, grouping = site.store, Grouping(site.store)
     key = grouping.decisions.group_key(asked.fingerprint)
-    names, example = _locate(site, asked, grouping.builds_of(key))
+    names, example = _locate(site, asked, all_of(grouping.builds_of(key), IN_A_RUN))
     fingerprint, *siblings = grouping.current_keys(key, in_experiments(names))
     runs = find_runs(store, names)
     places = page_of(asked.page, CRATES_PER_PAGE)
@@ -89,7 +95,7 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
         group = abridged(groups[chosen])
         example = store.get(group.example.build_id) or example
 
-    buckets = store.count_by(grouping.builds_of(fingerprint), ["experiment"])
+    buckets = store.count_by(all_of(grouping.builds_of(fingerprint), IN_A_RUN), ["experiment"])
     seen_in = [Sighting(name, builds) for (name,), builds in buckets]
     return GroupView(
         fingerprint=fingerprint,

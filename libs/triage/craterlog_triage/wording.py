@@ -148,8 +148,9 @@ def group_remarks(group: Group, most: int, quote: Quote = str) -> Iterator[tuple
     """What else a reader should know of a group, each with a short label."""
     if group.newly_failing:
         yield "new", f"Only the end fails with {tallied(group.newly_failing, most, quote)}."
-    if group.also_broken:
-        others = tallied(group.also_broken, most, quote)
+    in_table = {root.name for root in group.roots[:most] if root.fingerprint != group.fingerprint}
+    if elsewhere := {name: n for name, n in group.also_broken.items() if name not in in_table}:
+        others = tallied(elsewhere, most, quote)
         yield "also", f"Some of these crates also fail in another way, in {others}."
     if group.drift:
         moved = [

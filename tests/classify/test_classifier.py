@@ -28,12 +28,12 @@ def test_a_failure_is_described_in_full():
         "culprit": "pebble",
         "culprit_version": "0.3.1",
         "roots": (Root("pebble", "0.3.1"),),
-        "root_fingerprints": ("v1-6b139fec7a852bc3",),
+        "root_fingerprints": ("v2-968daaf2d0858be2",),
         "error_codes": ("E0308",),
         "errors": ("error[E0308]: mismatched types",),
         "fingerprint_v1": "v1-6b139fec7a852bc3",
-        # Marks are kept by fingerprint: a change here needs a new FINGERPRINT_VERSION.
-        "fingerprint": "v1-6b139fec7a852bc3",
+        # Marks are kept by fingerprint: a change here needs a new version of them.
+        "fingerprint": "v2-968daaf2d0858be2",
         "title": "error[E0308]: mismatched types",
         "evidence": (Evidence(11, "error[E0308]: mismatched types"),),
         "rule": "compiler-error.diagnostic",

@@ -49,7 +49,95 @@ COUNTED = "error: could not compile `{}` (lib) due to 2 previous errors\n"
 CRASHED = "error: failed to run custom build command for `{} v1.0.0`\n  `build-script-build` (signal: 11, SIGSEGV: invalid memory reference)\n"
 LINT = "error: {}\n --> src/lib.rs:1:1\n  = note: `#[deny({})]` on by default\n"
 
+STD = "/rustc/1f2e/library"
+ENDS_IN_STD = "stack backtrace:\n   0: rust_begin_unwind\n      at /rustc/1f/library/std/src/panicking.rs:6:5\n   1: core::panicking::panic_fmt\n      at /rustc/1f/library/core/src/panicking.rs:8:1\n   2: {}\n      at /rustc/1f/library/core/src/mem/mod.rs:9:5\n"
+
+
+def rejected(crate, head, source, *more):
+    """`source` marks the fault as «this», and any other underline as ⟦this⟧."""
+    code, marks, mark = "", "", " "
+    for character in source:
+        if character in "«⟦»⟧":
+            mark = {"«": "^", "⟦": "-"}.get(character, " ")
+        else:
+            code, marks = code + character, marks + mark
+    lines = [
+        f"error{head}",
+        " --> src/lib.rs:4:9",
+        "  |",
+        f"4 | {code}",
+        f"  | {marks.rstrip()}",
+        *more,
+    ]
+    return "\n".join([*lines, f"error: could not compile `{crate}` (lib)\n"])
+
+
+def bad_argument(crate, method, file):
+    note = ("note: method defined here", f" --> {file}:1:1")
+    return rejected(crate, "[E0308]: mismatched types", f"a.⟦{method}⟧(«&b»)", *note)
+
+
+def bad_result(crate, call):
+    return rejected(crate, "[E0308]: mismatched types", f"    «a.{call}»")
+
+
+def two_found(crate, name):
+    log = rejected(crate, "[E0034]: multiple applicable items in scope", f"a.«{name}»()")
+    return log.replace("^\n", f"^ multiple `{name}` found\n")
+
+
+def unmet(crate, bound):
+    return rejected(crate, f"[E0277]: the trait bound `{bound}` is not satisfied", "«f(a)»")
+
+
+def transmute(crate, source, target):
+    notes = (
+        f"  = note: source type: `{source}` (128 bits)",
+        f"  = note: target type: `{target}` (64 bits)",
+    )
+    return rejected(
+        crate,
+        "[E0512]: cannot transmute between types of different sizes",
+        "«transmute(a)»",
+        *notes,
+    )
+
+
+def from_macro(crate, head, source, macro):
+    return rejected(
+        crate,
+        head,
+        source,
+        f"  = note: this error originates in the macro `{macro}` (in Nightly builds)",
+    )
+
+
+def citing(crate, issue):
+    return rejected(
+        crate, "[E0521]: borrowed data escapes", "«a»", f"  = help: see issue #{issue} for more"
+    )
+
+
+NUM, VEC = f"{STD}/core/src/num/uint_macros.rs", f"{STD}/alloc/src/vec/mod.rs"
+DROPPED = "[E0716]: temporary value dropped while borrowed"
+IMPLS = "note: multiple `impl`s satisfying `{}: AsRef<_>` found in the `alloc` crate"
+
 TOGETHER = {
+    "one new method, other packages": (bad_argument("ash", "div_ceil", NUM), bad_argument("elm", "div_ceil", NUM)),
+    "two methods that came together": (bad_argument("ash", "div_ceil", NUM), bad_argument("elm", "next_multiple_of", NUM)),
+    "a method newer than any we know": (bad_argument("ash", "cube_root", NUM), bad_argument("elm", "cube_root", NUM)),
+    "one new method, two codes": (two_found("ash", "is_sorted"), bad_result("elm", "is_sorted()")),
+    "a new method with no note": (bad_result("ash", 'add_extension("a")'), bad_result("elm", 'add_extension("b")')),
+    "the never type under own traits": (unmet("ash", "!: Decode"), unmet("elm", "!: FromRow")),
+    "own types under a new bound": (unmet("ash", "Halt<B>: Residual<T>"), unmet("elm", "Reply: Residual<T>")),
+    "one type that grew": (transmute("ash", "TypeId", "u64"), transmute("elm", "std::any::TypeId", "Key")),
+    "one macro's temporaries": (from_macro("ash", DROPPED, "&«format!(\"a\")»", "format"), from_macro("elm", DROPPED, "x(«format!(\"b\")»)", "format")),
+    "one cited issue": (citing("ash", 141402), citing("elm", 141402)),
+    "one more impl": (rejected("ash", "[E0283]: type annotations needed", "«a»", IMPLS.format("Cow<'a, str>")), rejected("elm", "[E0283]: type annotations needed", "«b»", IMPLS.format("Cow<'_, str>"))),
+    "one derive that is gone": (error("ash", "error: cannot find derive macro `Gone` in this scope"), error("elm", "error: cannot find derive macro `Gone` in this scope")),
+    "widths and plurals": (error("ash", "error[E0793]: 1 field of u8 is unaligned"), error("elm", "error[E0793]: 2 fields of u64 are unaligned")),
+    "a check in std that blames its caller": tuple(failed_test(name, "cannot copy to a larger type\n" + ENDS_IN_STD.format("core::mem::copy")) for name in ("a", "b")),
+    "one change in two crates' doctests": tuple(f"---- src/lib.rs - {name} (line 3) stdout ----\n" + two_found(name, "is_sorted") for name in ("ash", "elm")),
     "one change, other identifiers": (error("ash", CONFLICT.format("A", "B")), error("elm", CONFLICT.format("C", "Vec<D>"))),
     "dependants of one package": (error("ash", MISMATCH, "kit"), error("elm", MISMATCH, "kit")),
     "under test and as a dependency": (error("kit", MISMATCH, line=7), error("elm", MISMATCH, "kit")),
@@ -70,6 +158,19 @@ TOGETHER = {
     "a new kind of failure": (crater_log("ash", moon_error("over `ash` for 3 days")), crater_log("elm", moon_error("over `elm` for 12 days"))),
 }  # fmt: skip
 APART = {
+    "two new methods": (bad_argument("ash", "div_ceil", NUM), bad_argument("ash", "is_multiple_of", NUM)),
+    "two collisions": (two_found("ash", "is_sorted"), two_found("ash", "find_map")),
+    "two types that grew": (transmute("ash", "TypeId", "u64"), transmute("ash", "SocketAddrV4", "u64")),
+    "two macros' temporaries": (from_macro("ash", DROPPED, "«format!(a)»", "format"), from_macro("ash", DROPPED, "«pin!(a)»", "pin")),
+    "two cited issues": (citing("ash", 141402), citing("ash", 79813)),
+    "two malformed attributes": (error("ash", "error[E0539]: malformed `link` attribute input"), error("ash", "error[E0539]: malformed `repr` attribute input")),
+    "own mistakes with an old method": (bad_argument("ash", "push", VEC), bad_argument("elm", "push", VEC)),
+    "own methods that share a name with std's": (bad_argument("ash", "div_ceil", "src/a.rs"), bad_argument("elm", "div_ceil", "src/b.rs")),
+    "own methods of one plain name": (bad_result("ash", "update()"), bad_result("elm", "update()")),
+    "own types that lack an everyday trait": (unmet("ash", "Config: Clone"), unmet("elm", "Config: Clone")),
+    "own mistakes in a macro's argument": tuple(from_macro(name, "[E0382]: borrow of moved value: `a`", "println!(\"{}\", «a»)", "println") for name in ("ash", "elm")),
+    "own names that are missing": (error("ash", "error[E0425]: cannot find value `config` in this scope"), error("elm", "error[E0425]: cannot find value `config` in this scope")),
+    "own words given to `expect`": tuple(failed_test(name, "the fixture could not be opened\n" + ENDS_IN_STD.format("core::option::expect_failed")) for name in ("a", "b")),
     "bare mismatches": (error("ash", MISMATCH), error("elm", MISMATCH)),
     "two broken dependencies": (error("ash", MISMATCH, "kit"), error("ash", MISMATCH, "rig")),
     "two errors in one package": (error("ash", MISMATCH), error("ash", CONFLICT.format("A", "B"))),
@@ -105,3 +206,27 @@ def test_what_one_fix_covers_is_one_group(name):
 @pytest.mark.parametrize("name", APART)
 def test_what_one_fix_does_not_cover_stays_apart(name):
     assert len(fingerprints(APART[name])) == 2
+
+
+def test_unrelated_crates_tests_of_an_everyday_name_stay_apart():
+    log = failed_test("tests::it_works", UNEQUAL.format(16))
+    assert classify(log, crate="ash").fingerprint != classify(log, crate="elm").fingerprint
+
+
+def test_a_fork_with_the_same_failing_test_is_in_the_same_group():
+    log = failed_test("frames::header_is_eight_bytes", UNEQUAL.format(16))
+    assert classify(log, crate="ash").fingerprint == classify(log, crate="ana/ash").fingerprint
+
+
+@pytest.mark.parametrize(
+    ("log", "title", "subject"),
+    [
+        (bad_argument("ash", "is_multiple_of", NUM), "E0308 in a call to `is_multiple_of`, a method of the standard library", "is_multiple_of"),
+        (transmute("ash", "TypeId", "u64"), "E0512 in a transmute of `TypeId`", "TypeId"),
+        (citing("ash", 141402), "E0521 citing issue #141402: borrowed data escapes", "#141402"),
+        (bad_argument("ash", "push", VEC), "error[E0308]: mismatched types", None),
+    ],
+)  # fmt: skip
+def test_a_title_names_what_the_group_rests_on(log, title, subject):
+    build = classify(log)
+    assert (build.title, build.details.get("subject")) == (title, subject)

@@ -17,11 +17,14 @@ RELEASE = rb"[\w-]{1,64}+ v\d[\w.+-]{0,55}+"
 _NAMED = re.compile(f" +(?:Downloaded|{BUILDING.decode()}|Fresh) ([\\w-]+) v(\\S+)")
 _VERSION = r"\d+\.\d+\.\d+[\w.+-]{0,100}"
 _DEPENDENCY_FOLDER = re.compile(
-    r"(?:^|[/\\])(?:(?:registry[/\\]+src[/\\]+[^/\\\s]{1,200}|[\w.-]{0,40}vendor[\w-]{0,20}"
-    rf"|cargo[/\\]registry)[/\\]+(?P<name>[\w-]{{1,100}}?)-(?P<version>{_VERSION})"
-    r"|git[/\\]+checkouts(?:[/\\]+(?P<repository>[\w.-]{1,100})-[0-9a-f]{2,16})?"
-    r"|(?<=[/\\])[\w.-]{0,40}vendor[\w-]{0,20}[/\\]+(?P<vendored>[\w-]{1,100}))[/\\]"
+    rf"/registry/src/[^/\s]{{1,200}}/(?P<name>[\w-]{{1,100}}?)-(?P<version>{_VERSION})/"
+    r"|/git/checkouts/(?:(?P<repository>[\w.-]{1,100})-[0-9a-f]{2,16}/"
+    r"(?:\w{1,40}/(?:(?!src/)[\w.-]{1,100}/){0,4}?(?P<member>(?!src/)[\w-]{1,100})/src/)?)?"
+    r"|(?:(?:^|/)[\w.-]{0,80}vendor[\w.-]{0,20}|/third_party/rust)/(?P<vendored>[\w-]{1,100})/src/"
+    # Cargo shows the workspace's own files by relative paths, so a release's folder is another's.
+    rf"|/(?!rustc-)(?P<copied>[\w-]{{1,100}}?)-(?P<copied_version>{_VERSION})/src/(?=[\w/-]{{1,200}}\.rs)"
 )
+_SEPARATOR = re.compile(r"\\+|//+")
 _STANDARD_LIBRARY = re.compile(
     r"(?:^|/rustc/\w+/|/rustlib/src/rust/|/checkout/|/rustc-[\w.-]+-src/)"
     r"(?:library/(?:core|std|alloc|proc_macro|test|stdarch|portable-simd)"
@@ -39,8 +42,8 @@ class DependencyFolder(NamedTuple):
     """Where cargo keeps a dependency's source: its cache, a checkout or a vendored copy."""
 
     package: Package | None
-    repository: str | None
-    """A checkout is named after its repository, which may hold several packages."""
+    likely_name: str | None
+    """For a checkout: the folder of the package, or of the repository. Either may be misleading."""
 
 
 def package_in(progress: str) -> Package | None:
@@ -51,15 +54,12 @@ def package_in(progress: str) -> Package | None:
 
 def dependency_folders(text: str) -> list[DependencyFolder]:
     """Those that the paths in this text lie in."""
-    return [
-        DependencyFolder(
-            Package(name, found["version"])
-            if (name := found["name"] or found["vendored"])
-            else None,
-            found["repository"],
-        )
-        for found in _DEPENDENCY_FOLDER.finditer(text)
-    ]
+    folders = []
+    for found in _DEPENDENCY_FOLDER.finditer(_SEPARATOR.sub("/", text)):
+        name = found["name"] or found["vendored"] or found["copied"]
+        package = Package(name, found["version"] or found["copied_version"]) if name else None
+        folders.append(DependencyFolder(package, found["member"] or found["repository"]))
+    return folders
 
 
 def dependency_folder(path: str) -> DependencyFolder | None:

@@ -63,6 +63,9 @@ _LAYERS: tuple[tuple[bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
         rb"[^\s:]{1,500}\.(?:txt|log)[:-](?:\d{1,7}[:-])?(?=\[(?:INFO|WARN|ERROR)\] |error)",
         _removed,
     ),
+    (rb"\d{1,7}[:-](?=\[(?:INFO|WARN|ERROR)\] )", _removed),
+    # Mock, which builds Fedora's packages, names its own source line.
+    (rb"DEBUG \w{1,20}\.py:\d{1,5}:(?: {1,2}|$)", _removed),
     # Docker Compose names the service, and Nix the package.
     (rb"[a-z][\w.-]{1,60}(?:[-_]\d{1,3} +\||>)(?: |$)", _removed),
     # Time since the start, as the Open Build Service and the kernel give it.

@@ -38,7 +38,8 @@ _RUSTC_PHRASE = re.compile(
     rb"|custom attribute|queries overflow|reached the (?:recursion|type-length)|lifetime may not)"
 )
 _NO_DIAGNOSTIC = re.compile(
-    rb"error: (?:[Cc]ould not (?:compile|document|parse `)|failed to run custom|rustc interrupted)"
+    rb"error: (?:[Cc]ould not (?:compile|document|\w+ \S+ \(manifest)"
+    rb"|failed to run custom|rustc interrupted)"
 )
 _SPAN = re.compile(rb"\n *(?:--> (?P<file>[^\n:]*(?::\\[^\n:]*)?)|\||= (?:note|help):)")
 _FILE = re.compile(rb"(?m)^ *--> (.*)")

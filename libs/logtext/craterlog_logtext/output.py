@@ -21,8 +21,10 @@ _FINISHED = re.compile(rb"\n(?: {4}Finished |(?<=^\n)Finished )")
 _JSON_MESSAGE = re.compile(rb'\n\{"(?:reason|\$message_type|message)":.*')
 # What GitHub Actions and PowerShell put before a line of standard error.
 _CI_MARKER = re.compile(rb"\n(?:##\[(?:error|warning)\]|cargo(?:\.exe)? : |Error: (?= *error\b))")
-# The playground makes a link of an error's code.
-_LINKED_CODE = re.compile(rb"\n(error|warning)\[\[(\w{1,40})\]\]\([^)\s]{1,300}\)")
+# The playground makes links of an error's code and of its place.
+_LINK = re.compile(
+    rb"(?:(?<=\nerror)|(?<=--> ))\[(\[E\d{4}\]|[^\s\]]{1,300})\]\(http[^)\s]{1,500}\)"
+)
 _SHORT_DIAGNOSTIC = re.compile(rb"\n[^\s:]{1,300}\.rs:\d+:\d+:(?: \d+:\d+)? (?=error|warning)")
 
 
@@ -83,7 +85,7 @@ class Output(msgspec.Struct, frozen=True):
 
 def plain_output(text: bytes) -> Output:
     stream = Stream()
-    text = _LINKED_CODE.sub(rb"\n\1[\2]", _CI_MARKER.sub(b"\n", text))
+    text = _CI_MARKER.sub(b"\n", _LINK.sub(rb"\1", text) if b"](http" in text else text)
     _add_rendered(stream, _SHORT_DIAGNOSTIC.sub(b"\n", text), 1)
     return Output(stream.close(), stream, Stream(), Stream())
 

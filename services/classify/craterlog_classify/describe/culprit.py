@@ -63,7 +63,7 @@ def find_culprit(
         name = _as_spelled(trace[trace.lastindex or 0].decode(), spellings)
         folder = folder or _own_folder(name, passage.text)
     elif name is None and passage.scope in _COMPILED and rule.cause != "docker":
-        name = _likely_package(text, place, crate) or (folder and folder.repository)
+        name = _likely_package(text, place, crate) or (folder and folder.likely_name)
     if name is None:
         return Culprit(None, None, is_dependency=folder is not None)
     version, local = _as_announced(name, passage.text + text)
@@ -84,7 +84,7 @@ def macro_package(diagnostic: Diagnostic, reading: Reading) -> dict[str, str]:
     path = called[1].split("::") if called else []
     panics = [_PANIC_PLACE.findall(passage.text) for passage in reading.passages]
     folders = dependency_folders(b" ".join(chain.from_iterable(panics)).decode(errors="ignore"))
-    package = next((f.package.name if f.package else f.repository for f in folders), None)
+    package = next((f.package.name if f.package else f.likely_name for f in folders), None)
     if package is None and path:
         # A macro mostly comes from the package that its path starts with, or is named after it.
         started = [name.decode() for name, _ in _STARTED.findall(reading.log.text)]
@@ -110,7 +110,7 @@ def _own_folder(name: str, text: bytes) -> DependencyFolder | None:
     """The package's own folder in cargo's cache. Those of its helpers say nothing about it."""
     folders = dependency_folders(text.decode())
     return next(
-        (f for f in folders if name == (f.package.name if f.package else f.repository)), None
+        (f for f in folders if name == (f.package.name if f.package else f.likely_name)), None
     )
 
 

@@ -69,6 +69,9 @@ def _candidates(
         yield passage, panic.end()
     if panic and winner.rule.cause == "build-script":
         yield from _tool_error(passage, before=panic.start())
+    if passage.scope == "job":  # the job names the command, whose last words stand above
+        above = replace(Passage.whole(passage.stream), text=passage.stream.text[1 : passage.offset])
+        yield above, max(len(above.text.rstrip()) - 1, 0)
     if unexpected := _UNEXPECTED_PANIC.search(text):
         yield passage, unexpected.start()
     if following := _EXPLANATION.match(text, line_start):

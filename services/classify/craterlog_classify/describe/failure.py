@@ -9,6 +9,8 @@ from craterlog_classify.decision import Decision
 from craterlog_classify.describe import fingerprint_v1, templates
 from craterlog_classify.describe.culprit import Culprit
 from craterlog_classify.describe.finding import Finding, from_crater, from_text
+from craterlog_classify.describe.fingerprint import find_subject, fingerprint
+from craterlog_classify.describe.subject import Subject
 from craterlog_classify.parse.libtest import FailedTests, failed_tests
 from craterlog_classify.parse.outcome import Reading
 from craterlog_classify.parse.passages import RUSTC_SCOPES, Passage
@@ -67,17 +69,15 @@ def describe_failure(decision: Decision, facts: BuildFacts) -> Failure:
         finding = from_crater(decision, facts)
     rule, culprit = finding.rule, finding.culprit
     tests = failed_tests(reading.output, MAX_FAILED_TESTS) if reading.ran_tests else FailedTests()
-    fields = _fields(finding, tests)
-    fingerprint = fingerprint_v1.fingerprint(finding, fields, tests.listed)
-    roots = {_root(finding): fingerprint} if culprit.name else {}
+    fields, group = _grouped(finding, tests, facts)
+    roots = {_root(finding): group} if culprit.name else {}
     for other in _other_findings(decision, facts, finding):
-        roots.setdefault(
-            _root(other), fingerprint_v1.fingerprint(other, _fields(other, FailedTests()), [])
-        )
+        roots.setdefault(_root(other), _grouped(other, FailedTests(), facts)[1])
     diagnostics = [passage.diagnostic for passage in reading.passages if passage.diagnostic]
     lists = {
         "failed_tests": {test.name for test in tests.listed},
         "lints": {diagnostic.lint for diagnostic in diagnostics if diagnostic.lint},
+        "subject": {fields["subject"]} - {""},
     }
     title = templates.title(rule, fields)
     return Failure(
@@ -91,8 +91,8 @@ def describe_failure(decision: Decision, facts: BuildFacts) -> Failure:
         root_fingerprints=tuple(roots.values()),
         error_codes=_error_codes(reading.passages) or _listed_codes(decision, reading),
         errors=_errors(reading.passages, tests) or (title,),
-        fingerprint=fingerprint,
-        fingerprint_v1=fingerprint,
+        fingerprint=group,
+        fingerprint_v1=fingerprint_v1.fingerprint(finding, fields, tests.listed),
         title=title,
         evidence=finding.evidence,
         rule=rule.id,
@@ -116,7 +116,13 @@ def _other_findings(decision: Decision, facts: BuildFacts, first: Finding) -> It
             yield from_text(hit, package, decision, facts)
 
 
-def _fields(finding: Finding, tests: FailedTests) -> dict[str, str]:
+def _grouped(finding: Finding, tests: FailedTests, facts: BuildFacts) -> tuple[dict[str, str], str]:
+    subject = find_subject(finding, tests.listed)
+    fields = _fields(finding, tests, subject)
+    return fields, fingerprint(finding, fields, subject, tests.listed, facts.crate)
+
+
+def _fields(finding: Finding, tests: FailedTests, subject: Subject | None) -> dict[str, str]:
     """What a rule's title, group and advice can name."""
     details, message, listed = finding.details, finding.message, tests.listed
     if listed and finding.rule.cause in ("test-failed", "doctest-failed"):
@@ -126,7 +132,13 @@ def _fields(finding: Finding, tests: FailedTests) -> dict[str, str]:
     shape = fingerprint_v1.ice_shape(message) if finding.rule.cause == "ice" else template(message)
     primary = finding.diagnostic and finding.diagnostic.primary
     others = f" and {tests.count - 1:,} more" if tests.count > 1 else ""
+    headline = ""
+    if subject and subject.phrase and (diagnostic := finding.diagnostic):
+        said = f"{diagnostic.code or 'An error'} {subject.phrase}"
+        headline = f"{said}: {diagnostic.message}" if subject.name.startswith("#") else said
     return details | {
+        "headline": headline,
+        "subject": subject.name if subject else "",
         "culprit": finding.culprit.name or "",
         "message": message,
         "shape": shape,

@@ -27,6 +27,7 @@ _LINKER_COMMAND = re.compile(rb'(?<== note: ) ?(?:LC_ALL=|PATH=|env |"[^"\n]{1,3
 _BUILDS = re.compile(rb"\n {1,4}%b [\w-]{1,64} v\d" % BUILDING)
 _GOES_ON = re.compile(rb"\n {1,6}(?:%b|%b) " % (BUILDING, FETCHING))
 _IMAGE_PULLED = re.compile(rb"\nStatus: (?:Downloaded newer image|Image is up to date)")
+_RUNS_A_PROGRAM = re.compile(rb"\n {5}Running `target[/\\](?!\S*build.script)")
 _BUILD_FAILED = re.compile(rb"\nerror: build failed *(?=\n|\Z)")
 _PROGRAM_FAILED = re.compile(rb"(?m)^thread 'main' (?:\(\d+\) )?panicked at ")
 
@@ -124,7 +125,9 @@ def _scope_of_other(message: Message, step: Step) -> Scope:
         return "compiler"
     if b"\nfatal: " in text and not _BUILDS.search(text):
         return "cargo"  # git's
-    finished = step.ending.finished_at
+    # Before 2016 cargo did not say that it had finished.
+    ran = _RUNS_A_PROGRAM.search(text, 0, message.start)
+    finished = ran.start() if ran and not step.ending.finished_at else step.ending.finished_at
     if finished is not None and not _BUILDS.search(text, finished, message.end):
         return "program"
     return "compiler"

@@ -15,6 +15,8 @@ from craterlog_classify.parse.passages import (
     without_backtraces,
     without_quoted_source,
 )
+from craterlog_logtext.cargo import dependency_folder, in_standard_library
+from craterlog_logtext.diagnostics import Diagnostic
 from craterlog_logtext.normalise import without_positions
 from craterlog_logtext.output import Output, Stream
 
@@ -69,16 +71,21 @@ _PANIC = re.compile(
     r"|(?P<place>\S{1,300}):\n+[ \t]*(?P<new>.{0,500}))|\nError: (?P<error>.{0,500})"
     r"|\n(?P<diagnostic>error(?:\[E\d+\])?: .{0,500})"
 )
+_FRAME = re.compile(rb"\n +\d{1,4}: (.{1,500})\n +at (\S{1,500})")
 _OLD_COMPARISON = re.compile(r"assertion failed: `\((left [=!]= right)\)`")
 
 
-class FailedTest(Struct, frozen=True, gc=False):
+class FailedTest(Struct, frozen=True):
     name: str
     message: str
     place: str
     """The source file that panicked."""
     compared: tuple[str, ...]
     """The two sides of a failed comparison."""
+    in_shared_code: bool
+    """Whether the message is the standard library's or a dependency's."""
+    diagnostic: Diagnostic | None
+    """The first error of a doctest that does not compile."""
 
 
 class FailedTests(Struct, frozen=True):
@@ -192,12 +199,30 @@ def _failed_test(name: bytes, body: bytes) -> FailedTest:
     if said:
         message = said["old"] or said["new"] or said["error"] or said["diagnostic"] or ""
         place = without_positions(said["place"] or said["old_place"] or "")
+    rejected = said if said and said["diagnostic"] else None
+    raised_at = None if in_standard_library(place) else _raised_at(body)
     return FailedTest(
         name=without_positions(name.decode(errors="ignore")),
         message=_OLD_COMPARISON.sub(r"assertion `\1` failed", message),
         place=place,
         compared=tuple(side.strip("`,") for side in _COMPARED.findall(text)[:2]),
+        in_shared_code=bool(dependency_folder(place) or in_standard_library(raised_at or place)),
+        diagnostic=rejected and _first_diagnostic(text[rejected.start("diagnostic") :]),
     )
+
+
+def _first_diagnostic(text: str) -> Diagnostic:
+    diagnostic = Diagnostic(text.partition("\n\n")[0], line=0)
+    diagnostic.lint = diagnostic.stated_lint()
+    return diagnostic
+
+
+def _raised_at(body: bytes) -> str | None:
+    """The file of the function that panicked. The message's own place may be its caller's."""
+    frames = _FRAME.findall(body, body.find(b"rust_begin_unwind"))
+    raiser = next((frame for frame in frames if b"::panicking::" not in frame[0]), None)
+    # The caller of `expect` chooses the words.
+    return raiser[1].decode() if raiser and b"_failed" not in raiser[0] else None
 
 
 def _last(pattern: re.Pattern[bytes], text: bytes, end: int) -> int | None:

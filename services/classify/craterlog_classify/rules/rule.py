@@ -20,20 +20,10 @@ from craterlog_core.vocabulary import CAUSES, Blame, Cause, Phase
 # Raise this with any change to the code that can change a result: it makes stored builds stale.
 ALGORITHM_VERSION = 2
 BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
-COMPUTED_FIELDS = frozenset(
-    [
-        "culprit",
-        "filesystem",
-        "macro",
-        "macro_package",
-        "message",
-        "shape",
-        "signature",
-        "storage",
-        "tests",
-        "underlined",
-    ]
-)
+COMPUTED_FIELDS = {
+    "culprit", "filesystem", "headline", "macro", "macro_package", "message", "shape", "signature",
+    "storage", "subject", "tests", "underlined",
+}  # fmt: skip
 FIELD = re.compile(r"\{([\w|]+)\}")
 
 Name = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9._-]{0,79}\Z")]

@@ -32,7 +32,9 @@ def denying(*lints):
 
 def broken(*packages, cause="compiler-error"):
     """A build in which these packages failed, in this order."""
-    return failed(cause, culprit=packages[0], roots=tuple(map(Root, packages)))
+    ways = tuple(f"1-{package}" for package in packages)
+    roots = {"roots": tuple(map(Root, packages)), "root_fingerprints": ways}
+    return failed(cause, culprit=packages[0], fingerprint=ways[0], **roots)
 
 
 def judge(*sides):
@@ -83,6 +85,7 @@ CLAUSES = {
     "only other words": (ERROR, ERROR | {"fingerprint": "1-reworded"}, "unchanged", "end", None),
     "an unknown phase is no earlier": (ERROR, ERROR | {"phase": None}, "unchanged", "end", None),
     "packages failed in another order": (broken("a", "b", cause="nightly-feature"), broken("b", "a"), "unchanged", "end", None),
+    "another order, and another failure": (broken("a", "b"), broken("b", "a") | {"fingerprint": "1-new"}, "changed", "end", None),
     "fewer failed packages": (broken("a", "b"), broken("b"), "unchanged", "end", None),
     "a newly failed package behind the old": (broken("a"), broken("a", "b"), "changed", "end", None),
     "another cause in the first of two": (broken("a", "b"), broken("a", "b", cause="linker-error"), "changed", "end", None),

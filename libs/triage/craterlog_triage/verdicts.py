@@ -174,12 +174,10 @@ def _failed_earlier(result: Result, other: Result) -> bool:
 def _shows_more(end: Result, start: Result) -> bool:
     if any(result.truncated and result.unexplained for result in (start, end)):
         return False  # The cut hides one of the failures, so there is nothing to compare.
-    # Packages build in parallel, and the cause is that of whichever failed first. So two causes
-    # are compared only when they are of one package.
     return bool(
         newly_failing(end, start)
         or None in end.packages - start.packages
-        or (end.cause != start.cause and end.culprit == start.culprit)
+        or _culprit_fails_otherwise(end, start)
     )
 
 
@@ -191,6 +189,15 @@ def newly_failing(end: Result, start: Result) -> tuple[str, ...]:
         *sorted(_lines(end.lints) - _lines(start.lints)),
         *sorted(_lines(end.failed_tests) - _lines(start.failed_tests)),
     )
+
+
+def _culprit_fails_otherwise(end: Result, start: Result) -> bool:
+    if end.culprit == start.culprit:
+        return end.cause != start.cause
+    # Packages build in parallel, and a build's cause is that of whichever failed first. Of the
+    # others, only the fingerprint is kept.
+    before = {root.name: fingerprint for root, fingerprint in start.failed_roots}
+    return before.get(end.culprit or "") not in (None, end.fingerprint)
 
 
 def _lines(detail: str | None) -> set[str]:

@@ -86,6 +86,8 @@ CLAUSES = {
     "an unknown phase is no earlier": (ERROR, ERROR | {"phase": None}, "unchanged", "end", None),
     "packages failed in another order": (broken("a", "b", cause="nightly-feature"), broken("b", "a"), "unchanged", "end", None),
     "another order, and another failure": (broken("a", "b"), broken("b", "a") | {"fingerprint": "1-new"}, "changed", "end", None),
+    "a start that the first release stored": (ERROR, broken("a", "pebble") | {"details": {"lints": "unused"}}, "unchanged", "end", None),
+    "another package than such a start's": (ERROR, broken("a"), "changed", "end", None),
     "fewer failed packages": (broken("a", "b"), broken("b"), "unchanged", "end", None),
     "a newly failed package behind the old": (broken("a"), broken("a", "b"), "changed", "end", None),
     "another cause in the first of two": (broken("a", "b"), broken("a", "b", cause="linker-error"), "changed", "end", None),

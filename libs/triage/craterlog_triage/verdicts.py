@@ -183,10 +183,14 @@ def _shows_more(end: Result, start: Result) -> bool:
 
 def newly_failing(end: Result, start: Result) -> tuple[str, ...]:
     """The packages, error codes, lints and tests that fail only on the end toolchain."""
+    packages, lints = end.packages - start.packages, _lines(end.lints) - _lines(start.lints)
+    if start.culprit and not start.roots and end.roots:
+        # The first release stored the start, with no lints and only its first failed package.
+        packages, lints = set() if start.culprit in end.packages else packages, set()
     return (
-        *sorted(filter(None, end.packages - start.packages)),
+        *sorted(filter(None, packages)),
         *sorted(set(end.error_codes) - set(start.error_codes)),
-        *sorted(_lines(end.lints) - _lines(start.lints)),
+        *sorted(lints),
         *sorted(_lines(end.failed_tests) - _lines(start.failed_tests)),
     )
 

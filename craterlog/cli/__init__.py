@@ -19,7 +19,7 @@ from craterlog_core.errors import CraterlogError, UsageError
 COMMANDS = {
     "Triage a run": "explain triage report retry-list search show diff reproduce mark serve",
     "Rules": "rules reclassify",
-    "Run the pipeline": "setup ship relay run alerts dashboards status dead-letters prune",
+    "Run the pipeline": "setup ship relay suspects run alerts dashboards status dead-letters prune",
 }
 _PANELS = {name: panel for panel, names in COMMANDS.items() for name in names.split()}
 

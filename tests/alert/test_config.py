@@ -37,7 +37,10 @@ def path(tmp_path):
         (RULE + RULE, "rule r: the name is used twice"),
         (RULE.replace("count", "share") + "share = 20", "rule r: `share` must be a fraction"),
         (RULE.replace("count", "silence") + 'window = "2d"', "rule r: `lookback` (1 day) must be"),
-        (RULE.replace("count", "rate"), "rule r: `kind` must be one of count, share, new, silence"),
+        (
+            RULE.replace("count", "rate"),
+            "rule r: `kind` must be one of count, share, new, silence, out",
+        ),
         ('[[rule]]\nkind = "count"', "rule number 1: it needs a `name`"),
         ("[[rules]]", "unknown key `rules`; the file holds [[rule]] and [[receiver]] tables"),
         ("[[rule]\n", "not valid TOML: "),
@@ -81,6 +84,8 @@ def test_a_built_in_rule_can_be_changed_or_switched_off(path):
     assert [(rule.name, rule.window, rule.min_builds) for rule in load_rules(path)] == [
         ("fleet-infrastructure", timedelta(minutes=90), 10),
         ("new-compiler-crash", timedelta(hours=1), 1),
+        ("host-out", timedelta(minutes=15), 1),
+        ("agent-error", timedelta(minutes=10), 1),
     ]
 
 

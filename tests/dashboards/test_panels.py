@@ -38,6 +38,7 @@ def made_builds():
         make_classified("e", "nightly-feature", **broken),
         make_classified("f", "unknown"),
         make_classified("g", "compiler-crash", experiment="pr-2"),
+        make_classified("h", "docker", held=True),
     ]  # fmt: skip
 
 
@@ -87,18 +88,19 @@ def hour_of(build):
 
 
 def expected_charts(builds):
-    failed = [b for b in builds if b.outcome == "failed"]
+    counted = [b for b in builds if not b.held]
+    failed = [b for b in counted if b.outcome == "failed"]
     troubles = [b for b in builds if b.blame == "infrastructure"]
     full_disks = [b for b in builds if b.cause == "no-space"]
     return {
-        "outcomes": Counter((b.toolchain, b.outcome) for b in builds),
+        "outcomes": Counter((b.toolchain, b.outcome) for b in counted),
         "causes": Counter((b.cause, b.side) for b in failed),
         "culprits": Counter((b.culprit,) for b in failed if b.blame == "dependency" and b.culprit),
         "error-codes": Counter((code, b.side) for b in failed for code in b.error_codes),
         "hosts": Counter((hour_of(b), b.host) for b in troubles),
         "file-systems": Counter((hour_of(b), b.details.get("filesystem")) for b in full_disks),
         "troubles": Counter((b.host, b.cause, b.details.get("filesystem")) for b in troubles),
-        "throughput": Counter((hour_of(b), b.host) for b in builds),
+        "throughput": Counter((hour_of(b), b.host) for b in counted),
     }
 
 
@@ -122,7 +124,7 @@ def test_picking_an_experiment_narrows_the_charts(dashboards, builds):
 
 
 def test_the_largest_groups_show_a_cause_and_a_title(dashboards, builds):
-    sizes = Counter(build.fingerprint for build in builds if build.fingerprint)
+    sizes = Counter(build.fingerprint for build in builds if build.fingerprint and not build.held)
     named = {(build.fingerprint, build.cause, build.title) for build in builds}
     drawn = dashboards.draw("groups")
     assert [size for size, _, _ in drawn.values()] == sorted(sizes.values(), reverse=True)[:50]
@@ -140,6 +142,7 @@ def test_each_saved_search_lists_its_builds_in_order(dashboards, builds):
     expected = {
         "compiler-crashes": [b for b in latest_first if b.cause in ("ice", "compiler-crash")],
         "infrastructure-failures": [b for b in latest_first if b.blame == "infrastructure"],
+        "held-back": [b for b in latest_first if b.held],
         "unknown-causes": [b for b in latest_first if b.cause == "unknown"],
         "crate-history": [b for b in latest_first if b.crate == "serde"],
         "slowest-builds": sorted((b for b in builds if b.duration_s), key=lambda b: -b.duration_s),

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from craterlog.cli.relay import classifier_for_guard
 from craterlog_core.records import ClassifiedBuild, Origin, RawLog
 from craterlog_store.query import parse
-from craterlog_triage.crates import judge_crates
+from craterlog_triage.crates import judge_build, judge_crates
 from craterlog_triage.experiments import find_runs, list_experiments
+from craterlog_triage.sides import named_build
 from tests.support.logs import DISK_FULL, NOON, crater_log
 from tests.support.runs import MISSING, PASSED, put_run
 from tests.support.stores import HOUR, stored
@@ -32,5 +33,9 @@ def test_each_held_result_is_stored_once_and_counts_in_no_run(store):
         (("agent-8", "no-space"), 3),
         (("agent-7", "no-space"), 2),
     ]
-    assert list_experiments(store) == runs == find_runs(store, ["pr-1"])
+    assert [(run.name, run.builds) for run in list_experiments(store)] == [("pr-1", 3), ("pr-2", 0)]
+    assert find_runs(store, ["pr-1"]) == runs
+    assert not named_build(store, "pebble").held
+    for alone in (history[0], elsewhere):
+        assert judge_build(store, alone.build).judgement.verdict == "untested"
     assert list(judge_crates(store, runs)) == verdicts

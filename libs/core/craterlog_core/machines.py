@@ -14,8 +14,9 @@ FAILING_PART: dict[str | None, Part] = {
     "fetch-failed": "network",
 }
 
-# Starts the `source` of an error that an agent reported, which is stored as a held build.
-AGENT_ERROR_SOURCE = "agent-error:"
+# After a first failure, this many more crates take a machine out. A few in a row can fail alike
+# for reasons of their own.
+STRIKES = 4
 
 
 def shows_health(outcome: Outcome, blame: Blame | None, phase: Phase | None) -> bool:

@@ -39,7 +39,9 @@ class Dashboard(NamedTuple):
     rows: tuple[Row, ...]
 
 
-_FAILED = "outcome:failed"
+# What the guard held back is part of no experiment.
+_IN_A_RUN = "not held:true"
+_FAILED = f"outcome:failed and {_IN_A_RUN}"
 _INFRASTRUCTURE = "blame:infrastructure"
 _DISK_FULL = "cause:no-space"
 # Imported logs name no host, and must not vanish from the charts for it.
@@ -84,13 +86,20 @@ SLOWEST = Search(
     "id duration_s crate host experiment outcome cause",
     largest_first="duration_s",
 )
-SEARCHES = (CRASHES, INFRASTRUCTURE_FAILURES, UNKNOWN_CAUSES, CRATE_HISTORY, SLOWEST)
+HELD = Search(
+    "held-back",
+    "Held back by the guard",
+    "Results that the guard kept from crater, and errors that agents reported.",
+    "held:true",
+    "id host cause details.filesystem experiment crate evidence",
+)
+SEARCHES = (CRASHES, INFRASTRUCTURE_FAILURES, HELD, UNKNOWN_CAUSES, CRATE_HISTORY, SLOWEST)
 
 _PICKER = Chart("picker", "Pick an experiment", "", picker(experiment="Experiment", side="Side"))
 _BY_TOOLCHAIN = Chart(
     "outcomes",
     "Outcomes by toolchain",
-    "",
+    _IN_A_RUN,
     bars(top("toolchain", "Toolchain", 10, missing="unknown"), _OUTCOMES),
 )
 _CAUSES = Chart("causes", "Causes", _FAILED, bars(top("cause", "Cause", 50), _SIDES))
@@ -115,7 +124,7 @@ _TROUBLES = Chart(
     _INFRASTRUCTURE,
     table(_HOSTS, top("cause", "Cause", 10), _FILE_SYSTEMS),
 )
-_THROUGHPUT = Chart("throughput", "Throughput by host", "", over_time(_HOSTS))
+_THROUGHPUT = Chart("throughput", "Throughput by host", _IN_A_RUN, over_time(_HOSTS))
 
 DASHBOARDS = (
     Dashboard(
@@ -142,6 +151,7 @@ DASHBOARDS = (
             Row(14, (_BY_HOST, _BY_FILE_SYSTEM)),
             Row(14, (_TROUBLES, _THROUGHPUT)),
             Row(16, (INFRASTRUCTURE_FAILURES,)),
+            Row(16, (HELD,)),
             Row(16, (SLOWEST,)),
         ),
     ),

@@ -118,8 +118,11 @@ def _weight(result: Result) -> tuple[bool, str, str]:
 
 
 def judge_build(store: Store, build: Build) -> JudgedCrate:
-    """The crate of one build, judged within that build's experiment."""
+    """The crate of one build, judged within that build's experiment. A held one stands alone."""
     runs = find_runs(store, [build.experiment])
+    if build.held:
+        [row] = store.rows(where(id=build.id), _FIELDS)
+        return JudgedCrate(build.crate_id, *_judge(runs, _result_of(row)), [row])
     within = where(crate_id=build.crate_id) if build.crate_id else where(id=build.id)
     crates = judge_crates(store, runs, within)
     return next(crate for crate in crates if any(row[_ID] == build.id for row in crate.rows))

@@ -41,9 +41,7 @@ def in_experiments(names: Sequence[str | None]) -> Query:
 def list_experiments(store: Store, within: Query = EVERYTHING) -> list[Experiment]:
     """By name, with numbers in their natural order, and the nameless one last."""
     buckets = defaultdict(list)
-    for bucket in store.count_by(
-        all_of(within, IN_A_RUN), ["experiment", "toolchain", "side", "mode"]
-    ):
+    for bucket in store.count_by(within, ["experiment", "toolchain", "side", "mode", "held"]):
         buckets[bucket.values[0]].append(bucket)
     return [_describe(name, buckets[name]) for name in sorted(buckets, key=natural_order)]
 
@@ -63,7 +61,7 @@ def _describe(name: str | None, buckets: list[Bucket]) -> Experiment:
     # The largest bucket comes first, so a stray log cannot outvote the run.
     sides: dict[str, str] = {}
     toolchains, modes = set(), []
-    for (_, toolchain, side, mode), _ in buckets:
+    for (_, toolchain, side, mode, _), _ in buckets:
         if toolchain:
             toolchains.add(toolchain)
         if toolchain and side and toolchain not in sides.values():
@@ -75,7 +73,7 @@ def _describe(name: str | None, buckets: list[Bucket]) -> Experiment:
         sides["end" if "start" in sides else "start"] = other
     # In a build-and-test run, the crates whose tests are skipped say build-only.
     mode = "build-and-test" if "build-and-test" in modes else next(iter(modes), None)
-    builds = sum(bucket.builds for bucket in buckets)
+    builds = sum(builds for (*_, held), builds in buckets if not held)
     return Experiment(
         name=name, builds=builds, start=sides.get("start"), end=sides.get("end"), mode=mode
     )
@@ -86,7 +84,8 @@ def find_runs(store: Store, names: Sequence[str | None]) -> list[Experiment]:
 
     Raises NotFoundError for an unknown name, and UsageError if toolchains or modes differ.
     """
-    found = {run.name: run for run in list_experiments(store, in_experiments(names))}
+    named = any_of(*(where(experiment=name) for name in names))
+    found = {run.name: run for run in list_experiments(store, named)}
     for name in names:
         if name not in found:
             known = [bucket.values[0] for bucket in store.count_by(IN_A_RUN, ["experiment"], 10)]

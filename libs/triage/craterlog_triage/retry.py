@@ -1,7 +1,7 @@
 """What goes back to crater: the crates to run again, the command, and lines for the skip list."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -27,8 +27,9 @@ class RetryList(NamedTuple):
     """Left out: local or nameless crates, which a list cannot name."""
 
 
-def _entry(crate: JudgedCrate) -> str | None:
-    match = _ENTRY.fullmatch(crate.crate_id or "")
+def entry_of(crate_id: str | None) -> str | None:
+    """As crater's lists name the crate, if they can."""
+    match = _ENTRY.fullmatch(crate_id or "")
     return match and (match[1] or match[2])
 
 
@@ -52,7 +53,7 @@ def retry_list(
         )
 
     entries, exhausted, unlistable = [], 0, 0
-    for entry, crates in groupby(judge_crates(store, runs), _entry):
+    for entry, crates in groupby(judge_crates(store, runs), lambda crate: entry_of(crate.crate_id)):
         if entry is None:
             unlistable += sum(map(is_wanted, crates))
             continue
@@ -73,17 +74,32 @@ def retry_list(
 
 def skip_list(store: Store, experiments: Sequence[str | None]) -> Iterator[str]:
     """The flaky crates of a run and its re-runs, as lines for crater's config.toml."""
-    tables: dict[str, dict[str, str]] = {"crates": {}, "github-repos": {}}
+    lines = []
     for crate in judge_crates(store, find_runs(store, experiments)):
         failure = crate.judgement.failure
-        if crate.judgement.verdict == "flaky" and failure and (entry := _entry(crate)):
+        if crate.judgement.verdict == "flaky" and failure and (entry := entry_of(crate.crate_id)):
             option, what = ("skip-tests", "test") if failure.phase == "test" else ("skip", "build")
-            table, key = ("github-repos", f'"{entry}"') if "/" in entry else ("crates", entry)
-            tables[table][key] = f"{key} = {{ {option} = true }} # flaky {what}"
-    for table, lines in tables.items():
-        if lines:
+            lines.append(SkipLine(entry, option, f"flaky {what}"))
+    return skip_tables(lines)
+
+
+class SkipLine(NamedTuple):
+    entry: str
+    option: str
+    reason: str
+    commented_out: bool = False
+
+
+def skip_tables(lines: Iterable[SkipLine]) -> Iterator[str]:
+    """Lines for crater's config.toml, under the headings of its two tables."""
+    tables: dict[str, dict[str, str]] = {"crates": {}, "github-repos": {}}
+    for entry, option, reason, commented_out in lines:
+        table, key = ("github-repos", f'"{entry}"') if "/" in entry else ("crates", entry)
+        tables[table][key] = f"{'# ' * commented_out}{key} = {{ {option} = true }} # {reason}"
+    for table, texts in tables.items():
+        if texts:
             yield f"[{table}]"
-            yield from lines.values()
+            yield from texts.values()
 
 
 class Settings(NamedTuple):

@@ -6,13 +6,14 @@ from craterlog_store.conditions import all_of, where
 from craterlog_store.interface import Store
 from craterlog_store.lookup import find_build
 from craterlog_triage.crates import judge_build
+from craterlog_triage.experiments import IN_A_RUN
 
 
 def named_build(store: Store, wanted: str, experiment: str | None = None) -> Build:
     """A build of the crate NAME or NAME@VERSION, or else the build with this id."""
     name, _, version = wanted.partition("@")
     given = {"crate": name, "version": version, "experiment": experiment}
-    query = all_of(*(where(**{field: value}) for field, value in given.items() if value))
+    query = all_of(IN_A_RUN, *(where(**{field: value}) for field, value in given.items() if value))
     found = store.count_by(query, ["version", "experiment"], 10) if name else []
     if len(found) > 1:
         choices = (

@@ -12,13 +12,16 @@ from craterlog_alert.masking import clean
 from craterlog_alert.measure import Finding, Meter, Value, window_ending
 from craterlog_alert.records import Incident, Situation, short_hash
 from craterlog_alert.rules import Rule
+from craterlog_core.machines import shows_health
 from craterlog_core.records import Build
-from craterlog_store.conditions import Query, all_of, any_of, where
+from craterlog_store.conditions import Query, Range, all_of, any_of, where
+from craterlog_triage.outages import crates_saved
 from craterlog_triage.wording import count, share
 
 MAX_NAMED = 10
 _MAX_DETAILS = 4
 _MAX_QUERIED = 100
+_HEALTH = ("outcome", "blame", "phase")
 
 
 def shown(value: Value) -> str:
@@ -68,6 +71,9 @@ class Describer:
             hosts = (bucket.values[0] for bucket in self._store.count_by(builds, ["host"]))
         total = _total(finding)
         summary = _how_many(fingerprints.total(), total, rule)
+        if rule.kind == "out":
+            saved = self._saved(rule, (str(tally.value) for tally in tallies), finding.moment)
+            summary = f"Taken out, with {saved} saved so far"
         if finding.together:
             more = "" if rule.min_values else "further "
             noun = "host" if rule.per == "host" else f"{rule.per} value"
@@ -86,6 +92,8 @@ class Describer:
         """Says whether things recovered or merely went quiet."""
         if rule is None or (rule.kind, rule.per) != (incident.kind, incident.per):
             return "The rule was removed or changed"
+        if rule.kind == "out":
+            return self._end_of_outage(rule, incident, now)
         times = window_ending(now, rule.window)
         tallies = self._meter.tallies(rule, times)
         matching = sum(t.builds for t in tallies if incident.value in (None, shown(t.value)))
@@ -99,6 +107,23 @@ class Describer:
         return (
             _how_many(matching, totals, rule) if totals else f"No builds for {spell(rule.window)}"
         )
+
+    def _end_of_outage(self, rule: Rule, incident: Incident, now: datetime) -> str:
+        if incident.value is None:
+            return "No further hosts are out"
+        # An incident keeps only the masked name.
+        since = Range("received_at", incident.opened_at - rule.window, now)
+        held = self._store.count_by(self._meter.matching(rule, since), ["host"])
+        hosts = [host for (host,), _ in held if shown(host) == incident.value]
+        saved = self._saved(rule, hosts, now)
+        recent = all_of(window_ending(now, rule.window), any_of(*(where(host=h) for h in hosts)))
+        if any(shows_health(*values) for values, _ in self._store.count_by(recent, _HEALTH)):
+            return f"It is back and builds again, with {saved} saved"
+        return f"Nothing has built there for {spell(rule.window)}, so it may be gone; {saved} saved"
+
+    def _saved(self, rule: Rule, hosts: Iterable[str], until: datetime) -> str:
+        saved = sum(crates_saved(self._store, host, until, rule.window) for host in hosts)
+        return count(saved, "crate")
 
     def _builds(self, finding: Finding) -> Query:
         rule = finding.rule

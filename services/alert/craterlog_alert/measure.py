@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from craterlog_alert.records import short_hash
 from craterlog_alert.rules import Rule
+from craterlog_core.machines import STRIKES
 from craterlog_store.conditions import (
     EVERYTHING,
     Equals,
@@ -19,6 +20,7 @@ from craterlog_store.conditions import (
     where,
 )
 from craterlog_store.interface import Store
+from craterlog_triage.outages import Standing, standings
 from craterlog_triage.regrouping import seen_before
 
 Value = str | bool | None
@@ -83,6 +85,8 @@ class Meter:
             tallies = self._gone_quiet(rule, moment)
         elif rule.kind == "new":
             tallies = self._first_seen(rule, moment)
+        elif rule.kind == "out":
+            tallies = self._taken_out(rule, moment, open_keys)
         else:
             tallies = self._over_threshold(rule, moment, open_keys)
         tallies.sort(key=lambda tally: (-tally.builds, str(tally.value)))
@@ -129,6 +133,18 @@ class Meter:
             if total and tally.builds / total > rule.share * leeway(tally):
                 over.append(Tally(tally.value, tally.fingerprints, total))
         return over
+
+    def standings(self, rule: Rule, moment: datetime) -> dict[str, Standing]:
+        return standings(self.store, all_of(self.scope, window_ending(moment, rule.window)))
+
+    def _taken_out(self, rule: Rule, moment: datetime, open_keys: Collection[str]) -> list[Tally]:
+        out = {
+            host
+            for host, standing in self.standings(rule, moment).items()
+            if standing.strikes >= STRIKES or (standing.holding and key_of(rule, host) in open_keys)
+        }
+        tallies = self.tallies(rule, window_ending(moment, rule.window)) if out else []
+        return [tally for tally in tallies if tally.value in out]
 
     def _first_seen(self, rule: Rule, moment: datetime) -> list[Tally]:
         assert rule.per

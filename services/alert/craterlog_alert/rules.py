@@ -1,6 +1,6 @@
 """What an alert rule is, and what makes one valid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import Any, Literal, TypeVar, get_args
 
@@ -14,16 +14,19 @@ from craterlog_store.fields import DETAILS, Kind, kind_of
 from craterlog_store.query import parse
 
 T = TypeVar("T")
-RuleKind = Literal["count", "share", "new", "silence"]
+RuleKind = Literal["count", "share", "new", "silence", "out"]
 
 # Keys that only some kinds read. Elsewhere they are refused, not ignored.
-_KINDS_OF_KEY = {
+_KINDS_OF_KEY: dict[str, Collection[str]] = {
     "share": {"share"},
     "of": {"share"},
     "min_values": {"count", "share"},
     "lookback": {"silence"},
-    "remind_every": {"count", "share", "silence"},
-    "resolve_after": {"count", "share", "silence"},
+    "remind_every": {"count", "share", "silence", "out"},
+    "resolve_after": {"count", "share", "silence", "out"},
+    **dict.fromkeys(
+        ["query", "per", "min_builds"], frozenset({"count", "share", "new", "silence"})
+    ),
 }
 # Only failed builds have these, so "the builds of this value" would always be 100% failures.
 _FAILURE_FIELDS = {
@@ -91,6 +94,8 @@ class Rule(Struct, frozen=True, kw_only=True):
         window = spell(self.window)
         if self.kind == "new":
             return f"a {self.per} not seen before"
+        if self.kind == "out":
+            return "the guard has taken a host out"
         if self.kind == "silence":
             words = f"no builds for {window}"
         else:
@@ -115,6 +120,8 @@ def read_rule(written: dict[str, Any]) -> Rule:
     if table.kind == "new":
         table.per = table.per or "fingerprint"
         table.remind_every = "never"
+    if table.kind == "out":
+        table.query, table.per, table.include_marked = "held:true toolchain:*", "host", True
     _check_numbers(table)
     if table.per is not None and kind_of(table.per) not in (Kind.KEYWORD, Kind.LIST, Kind.FLAG):
         raise ValueError(

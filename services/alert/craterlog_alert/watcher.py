@@ -195,7 +195,10 @@ class Watcher:
             if silence.covers(incident):
                 return f"silence {silence.id}"
         for rule in self._rules.values():
-            if incident.rule in rule.holds_back and self._open_keys(rule.name):
+            keys = self._open_keys(rule.name) if incident.rule in rule.holds_back else set()
+            subjects = {self._cases[key].value.incident.value for key in keys}
+            # That one host is out explains nothing about another.
+            if subjects and (rule.kind != "out" or subjects & {incident.value, None}):
                 return f"rule {rule.name}"
         return None
 

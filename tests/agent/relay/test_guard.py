@@ -14,8 +14,9 @@ import zstandard
 from craterlog.cli.relay import classifier_for_guard
 from craterlog_agent.relay.guard.findings import examine
 from craterlog_agent.relay.guard.gate import Guard
-from craterlog_agent.relay.guard.policy import STRIKES, Finding
+from craterlog_agent.relay.guard.policy import Finding
 from craterlog_agent.relay.guard.remedy import Remedy
+from craterlog_core.machines import STRIKES
 from craterlog_core.records import Origin
 from scripts.servers.process import free_port
 from tests.agent.relay.wire import WireAgent, request_bytes, result_of

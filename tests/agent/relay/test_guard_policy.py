@@ -9,11 +9,11 @@ from craterlog_agent.relay.guard.policy import (
     NETWORK_PATIENCE,
     PROBATION_BUILDS,
     PROBE_EVERY_S,
-    STRIKES,
     CrateKey,
     Finding,
     Policy,
 )
+from craterlog_core.machines import STRIKES
 
 FULL, OFFLINE = Finding("no-space"), Finding("fetch-failed")
 GOOD, NOTHING = Finding(healthy=True), Finding()

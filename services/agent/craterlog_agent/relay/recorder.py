@@ -11,7 +11,6 @@ from craterlog_agent.relay.calls import AgentError, Call, Progress
 from craterlog_agent.relay.experiments import Experiments
 from craterlog_agent.relay.spool import Spool
 from craterlog_agent.relay.timing import Stopwatch
-from craterlog_core.machines import AGENT_ERROR_SOURCE
 from craterlog_core.records import Origin, RawLog
 from craterlog_logtext.display import shorten
 from craterlog_logtext.limits import cut_to_limit
@@ -121,7 +120,7 @@ class Recorder:
             return
         self._errors_s[text] = now_s
         origin = Origin(
-            source=AGENT_ERROR_SOURCE + self._host,
+            source=f"agent-error:{self._host}",
             experiment=report.experiment_name,
             host=self._host,
             live=True,

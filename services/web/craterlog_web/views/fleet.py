@@ -7,10 +7,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from craterlog_store.conditions import Exists, Query, Range, all_of, where
+from craterlog_core.machines import STRIKES
+from craterlog_store.conditions import Exists, Not, Query, Range, all_of, where
 from craterlog_store.interface import Store
 from craterlog_triage.experiments import natural_order
+from craterlog_triage.outages import AGENT_ERROR, HELD_RESULT, standings
 from craterlog_triage.report_builder import largest_first
+from craterlog_triage.suspects import Suspect, find_suspects
 from craterlog_web.background_counts import StillCountingError
 from craterlog_web.site import Site
 
@@ -25,6 +28,8 @@ _SLICES: dict[Window, tuple[timedelta, int]] = {
 _MAX_AGE = timedelta(minutes=10)
 _INSTANT = timedelta(milliseconds=1)
 _ON_A_HOST = Exists("host")
+_RECENT = timedelta(minutes=15)
+_MAX_SUSPECTS = 50
 
 
 class FleetParameters(Struct, frozen=True):
@@ -47,6 +52,11 @@ class Host(Struct, frozen=True, kw_only=True):
     """The window in equal parts, the oldest first."""
     last_build_id: str
     last_received_at: datetime
+    held: int
+    """Results that its guard kept from crater. They are among the builds."""
+    out: bool
+    """Whether its guard has it out now."""
+    agent_errors: int
 
 
 class FleetView(Struct, frozen=True, kw_only=True):
@@ -54,7 +64,9 @@ class FleetView(Struct, frozen=True, kw_only=True):
     since: datetime | None
     counted_at: datetime
     hosts: list[Host]
-    """Every host that ever built, those with the largest share of faults first."""
+    """Every host that ever built, those that are out first, then by their share of faults."""
+    suspects: list[Suspect]
+    """The crates that were building when a disk filled in the window."""
 
 
 def fleet(site: Site, asked: FleetParameters) -> FleetView:
@@ -76,13 +88,21 @@ def _count(store: Store, window: Window, now: datetime) -> FleetView:
     slices = {name: [Slice() for _ in periods] for name in names}
     causes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for at, period in enumerate(periods if names else ()):
-        for (name, blame, cause), builds in store.count_by(period, ["host", "blame", "cause"]):
+        for (name, blame, cause), builds in store.count_by(
+            all_of(period, Not(AGENT_ERROR)), ["host", "blame", "cause"]
+        ):
             if name not in slices:  # its first build came a moment ago
                 continue
             slices[name][at].builds += builds
             if blame == "infrastructure":
                 slices[name][at].infrastructure += builds
                 causes[name][cause] += builds
+    whole = all_of(_ON_A_HOST, Range("received_at", since)) if since else _ON_A_HOST
+    held, errors = (
+        Counter({name: n for (name,), n in store.count_by(all_of(whole, kind), ["host"])})
+        for kind in (HELD_RESULT, AGENT_ERROR)
+    )
+    recent = standings(store, Range("received_at", now - _RECENT))
     hosts = [
         Host(
             name=name,
@@ -92,12 +112,16 @@ def _count(store: Store, window: Window, now: datetime) -> FleetView:
             slices=slices[name],
             last_build_id=last.id,
             last_received_at=last.received_at,
+            held=held[name],
+            out=name in recent and recent[name].strikes >= STRIKES,
+            agent_errors=errors[name],
         )
         for name in sorted(names, key=natural_order)
         for last in store.search(where(host=name), 1)
     ]
-    hosts.sort(key=lambda host: -host.infrastructure / max(host.builds, 1))
-    return FleetView(window=window, since=since, counted_at=now, hosts=hosts)
+    hosts.sort(key=lambda host: (not host.out, -host.infrastructure / max(host.builds, 1)))
+    suspects = find_suspects(store, whole)[:_MAX_SUSPECTS] if names else []
+    return FleetView(window=window, since=since, counted_at=now, hosts=hosts, suspects=suspects)
 
 
 def _periods(window: Window, now: datetime) -> tuple[datetime | None, list[Query]]:

@@ -7,10 +7,8 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from craterlog_core.machines import FAILING_PART, Part
+from craterlog_core.machines import FAILING_PART, STRIKES, Part
 
-# A few crates in a row can fail alike for reasons of their own.
-STRIKES = 4
 # A small crate can pass on a disk that is nearly full, so after several failures one is not enough.
 PROBATION_BUILDS = 8
 # The agent asks again 60 to 120 s after a refusal, so this lets it probe each time.

@@ -5,7 +5,6 @@ from itertools import islice
 from operator import attrgetter
 from typing import Annotated, Any
 
-import msgspec
 import typer
 from typer.core import TyperCommand
 
@@ -13,12 +12,14 @@ from craterlog.cli import options
 from craterlog.cli.output import print_json, say
 from craterlog.cli.run_options import at_most_one
 from craterlog.cli.search_view import print_hits, print_shares, say_total
-from craterlog_core.errors import UsageError
-from craterlog_store.conditions import all_of, where
+from craterlog_core.errors import QueryError, UsageError
+from craterlog_store.conditions import Query, all_of, where
+from craterlog_store.interface import Store
 from craterlog_store.opening import open_store
+from craterlog_store.printed import PrintedLine
 from craterlog_triage.experiments import find_runs
 from craterlog_triage.hit_counts import EXPERIMENT, shares_of_builds
-from craterlog_triage.search import Search, read_query
+from craterlog_triage.search import Search, as_record, read_query
 from craterlog_triage.spreadsheet import BUILD_COLUMNS, write_csv
 
 app = options.new_app()
@@ -32,7 +33,9 @@ class _SearchCommand(TyperCommand):
         rest = super().parse_args(ctx, args)
         query = ctx.params.get("query") or ""
         if query.startswith("--") and query not in literal:
-            raise UsageError(f"{query} is no option of search; to search for it, put -- before it")
+            raise UsageError(
+                f"{query} is no option of search; to search for it, put --line or -- before it"
+            )
         return rest
 
 
@@ -40,12 +43,18 @@ class _SearchCommand(TyperCommand):
 @app.command(cls=_SearchCommand, context_settings={"ignore_unknown_options": True})
 def search(
     query: Annotated[
-        str,
+        str | None,
         typer.Argument(
             help='Words, "phrases" and field:value, with OR, - and parentheses. * is every build.',
             show_default=False,
         ),
-    ],
+    ] = None,
+    line: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="Find the builds that printed this line. Nothing in it is syntax."
+        ),
+    ] = None,
     limit: Annotated[
         int | None,
         typer.Option(min=0, help=f"The most to print. By default {SHOWN}, or all in JSON and CSV."),
@@ -71,37 +80,50 @@ def search(
     """Find builds by what they printed or by their fields."""
     at_most_one(json=as_json, csv=as_csv)
     at_most_one(count=count, by=by)
+    at_most_one(regex=regex, line=line is not None)
+    if query is None and line is None:
+        raise UsageError("give a QUERY, or --line TEXT")
     if regex and not query:
         raise UsageError("the pattern is empty")
     if limit is None and not (as_json or as_csv):
         limit = SHOWN
     limit = limit and min(limit, sys.maxsize - 1)
+    printed = None if line is None else PrintedLine(line)
 
     with open_store(location, prefix) as store:
-        parts = [read_query(store, text) for text in ([within] if regex else [query, within])]
+        parts = [read_query(store, within)]
+        if query is not None and not regex:
+            parts.insert(0, _read_or_offer_line(store, query))
         if experiment is not None:
             parts.append(where(experiment=experiment))
             find_runs(store, [experiment])  # a mistyped name must not pass for no hits
-        wanted = Search(store, all_of(*parts), query if regex else None)
+        wanted = Search(store, all_of(*parts), query if regex else None, printed)
         if count:
             print(wanted.number())
         elif by:
             _print_counts(wanted, list(dict.fromkeys(by)), limit, as_json, as_csv)
         elif as_json:
             for hit in wanted.hits(limit):
-                print_json(msgspec.structs.asdict(hit.build) | {"snippets": hit.snippets})
+                print_json(as_record(hit))
         elif as_csv:
             _print_csv(wanted, limit)
         else:
             _print_hits(wanted, limit or 0)
 
 
+def _read_or_offer_line(store: Store, query: str) -> Query:
+    try:
+        return read_query(store, query)
+    except QueryError as error:
+        raise QueryError(f"{error} (--line finds a line as it was printed)") from None
+
+
 def _print_hits(wanted: Search, limit: int) -> None:
-    if wanted.pattern is None:
+    if wanted.is_quickly_counted():
         say_total(len(print_hits(wanted.hits(limit))), wanted.shares([EXPERIMENT], None))
         return
-    # Counting would read every log, so it is done only when asked for.
-    hits = wanted.hits(None)
+    # Counting would read many logs, so it is done only when asked for.
+    hits = wanted.hits(limit + 1)
     shown = print_hits(islice(hits, limit))
     if next(hits, None):
         say(f"There are more than these {limit:,}; --count or --by counts them all.")
@@ -110,8 +132,8 @@ def _print_hits(wanted: Search, limit: int) -> None:
 
 
 def _print_csv(wanted: Search, limit: int | None) -> None:
-    if wanted.pattern is None and limit is None:
-        rows = wanted.store.rows(wanted.query, BUILD_COLUMNS)
+    if limit is None:
+        rows = wanted.rows(BUILD_COLUMNS)
     else:
         rows = (attrgetter(*BUILD_COLUMNS)(hit.build) for hit in wanted.hits(limit))
     write_csv(sys.stdout, BUILD_COLUMNS, rows)

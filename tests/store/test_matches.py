@@ -6,12 +6,21 @@ from craterlog_store.query import parse
 from tests.support.logs import crater_log, make_classified
 
 
-def test_snippets_are_the_first_different_lines_with_whole_words():
+def test_snippets_have_whole_words_and_each_adds_a_term():
     log = "despacé\n\x1b[31mé No SPACE_left\x1b[0m\né No SPACE_left\nspace\nleft\nE0308\nunwanted\n".encode()
     assert snippets(log, parse('"space left" OR e0308 -unwanted')) == [
         Snippet(2, "é No SPACE_left", ((5, 15),)),
         Snippet(6, "E0308", ((0, 5),)),
     ]
+
+
+def test_the_best_line_has_most_terms_and_is_evidence_rather_than_craters_echo():
+    output = "[INFO] [stdout] on and on\n" * 50 + "[INFO] [stdout] No space left on device\n" * 2
+    log = crater_log(output=output)
+    [best] = snippets(log, parse("on device no"))
+    assert (best.line, best.spans) == (61, ((16, 18), (30, 32), (33, 39)))
+    assert [one.line for one in snippets(log, parse("on"))] == [11]
+    assert [one.line for one in snippets(log, parse("on"), evidence=[62, 999])] == [62]
 
 
 def test_a_long_line_is_shown_around_the_match():

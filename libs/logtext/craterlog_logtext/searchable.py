@@ -5,6 +5,7 @@ import re
 from craterlog_logtext.cargo import BUILDING, RELEASE
 from craterlog_logtext.log import Log
 
+ECHO = b"[INFO] running `"
 _WORD = re.compile(r"[^\W_]+")
 # These patterns start with a literal newline, which `re` finds far faster than `^`. It also
 # matches `(?:x|)` faster than `(?:x)?`.

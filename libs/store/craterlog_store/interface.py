@@ -7,6 +7,7 @@ not. A store may be shared between threads.
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any, NamedTuple, Self
 
 from craterlog_core.records import Build, ClassifiedBuild
@@ -35,6 +36,11 @@ class Document(NamedTuple):
     key: str
     value: Any
     version: str
+
+
+def growing_pages() -> Iterator[int]:
+    """Sizes to read in, for a caller who may want only the first few, or all."""
+    return chain((25, 100, 400), repeat(1000))
 
 
 class Documents(ABC):
@@ -69,6 +75,8 @@ class Documents(ABC):
 
 class Store(ABC):
     documents: Documents
+    indexes_routine_lines = True
+    """Whether a phrase is found in crater's echo of a command and in cargo's progress."""
 
     def put(self, builds: Iterable[ClassifiedBuild]) -> list[Rejection]:
         """Stores builds durably. Of two with one id, the higher `precedence` stays; on a tie, the
@@ -113,6 +121,14 @@ class Store(ABC):
 
         The caller may `replace` the builds as it goes.
         """
+
+    @abstractmethod
+    def scan_latest(self, query: Query) -> Iterator[ClassifiedBuild]:
+        """As `scan`, in the order of `search`. The first come quickly, however many there are."""
+
+    @abstractmethod
+    def exceeds(self, query: Query, builds: int) -> bool:
+        """Whether more than so many match. Unlike `count`, it stops there."""
 
     @abstractmethod
     def rows(self, query: Query, fields: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -1,7 +1,9 @@
 """Where in a log a search matched. Both stores find builds; the lines are found here."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
 
 import re2
 from msgspec import Struct
@@ -10,7 +12,7 @@ from craterlog_core.errors import QueryError
 from craterlog_core.records import Build
 from craterlog_logtext.decode import readable
 from craterlog_logtext.display import shorten
-from craterlog_logtext.searchable import words
+from craterlog_logtext.searchable import ECHO, words
 from craterlog_store.conditions import EVERYTHING, And, Equals, Or, Phrase, Query
 from craterlog_store.fields import DEPENDENCY
 from craterlog_store.interface import Store
@@ -18,7 +20,9 @@ from craterlog_store.query import MAX_QUERY_CHARS
 
 SNIPPET_CHARS = 240
 _CONTEXT_CHARS = 60
-_GAP = r"[^\pL\pN\n]"
+GAP = r"[^\pL\pN\n]"
+# A common word is on thousands of lines. The best line has a rare one too, and is found by that.
+_LINES_PER_PHRASE = 20
 
 
 class Snippet(Struct, frozen=True):
@@ -29,13 +33,71 @@ class Snippet(Struct, frozen=True):
     """What to highlight, as character positions in `text`."""
 
 
-def snippets(log: bytes, query: Query, limit: int = 3) -> list[Snippet]:
-    """The first different lines that hold one of the query's words or phrases."""
-    phrases = [f"{_GAP}+".join(map(re2.escape, words(text))) for text in _wanted_text(query)]
-    if not phrases:
-        return []
-    pattern = _compile(f"(?im)(?:^|{_GAP})({'|'.join(phrases)})(?:$|{_GAP})")
-    return _find(pattern, readable(log), limit, group=1)
+class MatchedLine(NamedTuple):
+    number: int
+    text: bytes
+    spans: list[tuple[int, int]]
+    """In order, as byte positions in `text`."""
+
+    def snippet(self) -> Snippet:
+        """A long line is cut around its first match."""
+        text = self.text.decode(errors="replace")
+        spans = [[len(self.text[:at].decode(errors="replace")) for at in s] for s in self.spans]
+        start, end = spans[0]
+        if start > _CONTEXT_CHARS and end > SNIPPET_CHARS - _CONTEXT_CHARS:
+            cut = start - _CONTEXT_CHARS
+            text, spans = "…" + text[cut:], [[at - cut + 1 for at in span] for span in spans]
+        text = shorten(text, SNIPPET_CHARS)
+        shown = ((start, min(end, len(text))) for start, end in spans if start <= len(text))
+        return Snippet(self.number, text, tuple(shown))
+
+
+def snippets(
+    log: bytes, query: Query, limit: int = 3, evidence: Collection[int] = ()
+) -> list[Snippet]:
+    """The line with the most of the query's words and phrases, and then those that add others.
+
+    Among equals, a line of the evidence comes first, and then the earliest.
+    """
+    phrases = [f"{GAP}+".join(map(re2.escape, words(text))) for text in _wanted_text(query)]
+    patterns = [compile_pattern(f"(?im)(?:^|{GAP})({one})(?:$|{GAP})") for one in phrases]
+    text = readable(log) if patterns else b""
+    lines = {
+        line.number: line.text
+        for pattern in patterns
+        for line in islice(matching_lines(pattern, text, group=1), _LINES_PER_PHRASE)
+    }
+    if lines and evidence:
+        first_lines = text.split(b"\n", max(evidence))
+        lines |= {at: first_lines[at - 1] for at in evidence if 0 < at <= len(first_lines)}
+    spans = {
+        line: {at: match.span(1) for at, one in enumerate(patterns) if (match := one.search(line))}
+        for line in set(lines.values())
+    }
+    missing = set(range(len(patterns)))
+
+    def merit(number: int) -> tuple[bool, bool, int, bool, int]:
+        new = len(missing.intersection(spans[lines[number]]))
+        # Crater's echo of a command is so long that it has many a word by chance.
+        is_echo = lines[number].startswith(ECHO)
+        return new > 0, not is_echo, new, number in evidence, -number
+
+    found: list[Snippet] = []
+    while lines and len(found) < limit and merit(best := max(lines, key=merit))[0]:
+        matched = spans[lines[best]]
+        missing -= matched.keys()
+        found.append(MatchedLine(best, lines[best], _merged(matched.values())).snippet())
+    return found
+
+
+def _merged(spans: Collection[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((start, end))
+    return merged
 
 
 def regex_search(
@@ -44,11 +106,11 @@ def regex_search(
     """Reads every log that `within` selects, and yields those that the RE2 pattern matches."""
     if len(pattern) > MAX_QUERY_CHARS:
         raise QueryError(f"the pattern is over {MAX_QUERY_CHARS} characters long")
-    compiled = _compile(f"(?m){pattern}", shown_as=pattern)
+    compiled = compile_pattern(f"(?m){pattern}", shown_as=pattern)
     return (
         (stored.build, found)
         for stored in store.scan(within)
-        if (found := _find(compiled, readable(stored.log), limit, group=0))
+        if (found := _first_different(compiled, readable(stored.log), limit))
     )
 
 
@@ -63,7 +125,8 @@ def _wanted_text(query: Query) -> Iterator[str]:
                 yield from _wanted_text(part)
 
 
-def _compile(pattern: str, shown_as: str = "") -> Any:
+@lru_cache(maxsize=32)
+def compile_pattern(pattern: str, shown_as: str = "") -> Any:
     options = re2.Options()
     options.log_errors = False
     options.max_mem = 64 << 20
@@ -74,31 +137,25 @@ def _compile(pattern: str, shown_as: str = "") -> Any:
         raise QueryError(f"pattern {shorten(shown_as, 60)!r}: {shorten(reason, 100)}") from None
 
 
-def _find(pattern: Any, text: bytes, limit: int, group: int) -> list[Snippet]:
-    found: dict[bytes, Snippet] = {}
+def _first_different(pattern: Any, text: bytes, limit: int) -> list[Snippet]:
+    found: dict[bytes, MatchedLine] = {}
+    for line in matching_lines(pattern, text, group=0):
+        found.setdefault(line.text, line)
+        if len(found) >= limit:
+            break
+    return [line.snippet() for line in found.values()]
+
+
+def matching_lines(pattern: Any, text: bytes, group: int) -> Iterator[MatchedLine]:
+    """Each line where the pattern matches, with the first place of that group."""
     position = counted_to = 0
     number = 1
-    while len(found) < limit and position < len(text):
-        match = pattern.search(text, position)
-        if match is None:
-            break
+    while position < len(text) and (match := pattern.search(text, position)):
         start, end = match.span(group)
         line_start = text.rfind(b"\n", 0, start) + 1
         line_end = text.find(b"\n", start)
         line_end = len(text) if line_end < 0 else line_end
         number += text.count(b"\n", counted_to, line_start)
         counted_to, position = line_start, line_end + 1
-        line = text[line_start:line_end]
-        if line not in found:
-            found[line] = _snippet(number, line, start - line_start, end - line_start)
-    return list(found.values())
-
-
-def _snippet(number: int, line: bytes, start: int, end: int) -> Snippet:
-    before, hit, after = (
-        part.decode(errors="replace") for part in (line[:start], line[start:end], line[end:])
-    )
-    if len(before) > _CONTEXT_CHARS and len(before) + len(hit) > SNIPPET_CHARS - _CONTEXT_CHARS:
-        before = "…" + before[-_CONTEXT_CHARS:]
-    text = shorten(before + hit + after, SNIPPET_CHARS)
-    return Snippet(number, text, ((len(before), min(len(before) + len(hit), len(text))),))
+        span = start - line_start, end - line_start
+        yield MatchedLine(number, text[line_start:line_end], [span])

@@ -72,6 +72,23 @@ def parse(text: str, own_causes: OwnCauses = tuple) -> Query:
     return query
 
 
+def conjuncts(text: str) -> list[str]:
+    """A query cut into the parts that must all match. Any of them make a query again."""
+    parts: list[str] = []
+    depth, start = 0, None
+    for match in _TOKEN.finditer(text):
+        symbol = match["symbol"]
+        if not depth and symbol == "OR":
+            return [f"({text.strip()})"]
+        if depth or symbol != "AND":
+            start = match.start() if start is None else start
+            depth += (symbol == "(") - (symbol == ")")
+            if not depth and symbol != "-":
+                parts.append(text[start : match.end()])
+                start = None
+    return parts if start is None else [*parts, text[start:]]
+
+
 def _alternatives(tokens: list[_Token], depth: int) -> Query:
     parts = [_conjunction(tokens, depth)]
     while _take(tokens, "OR"):

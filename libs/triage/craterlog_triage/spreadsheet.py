@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from types import SimpleNamespace
 from typing import TextIO
 
 from craterlog_logtext.display import printable
@@ -43,10 +44,15 @@ def _defused(text: str) -> str:
     return f"'{text}" if text.lstrip().lstrip('"').startswith(_FORMULA_STARTS) else text
 
 
+def csv_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    # `writerow` returns what its file's `write` does, which here is the line.
+    writer = csv.writer(SimpleNamespace(write=str), lineterminator="\n")
+    yield writer.writerow(header)
+    yield from (writer.writerow(map(cell, row)) for row in rows)
+
+
 def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(map(cell, row) for row in rows)
+    file.writelines(csv_lines(header, rows))
 
 
 def crate_rows(

@@ -7,7 +7,7 @@ from craterlog_core.errors import UnavailableError
 from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_core.settings import load
 from craterlog_store.conditions import Equals, Query
-from craterlog_store.interface import Bucket, Rejection, Replaced, Store
+from craterlog_store.interface import Bucket, Rejection, Replaced, Store, growing_pages
 from craterlog_store.opensearch import bulk, codec, counts, mapping
 from craterlog_store.opensearch.client import PATIENT_S, Client
 from craterlog_store.opensearch.documents import OpenSearchDocuments
@@ -20,6 +20,8 @@ from craterlog_store.opensearch.translate import to_dsl
 
 _LATEST_FIRST = [{"received_at": "desc"}, {"id": "asc"}]
 _BUILDS_PER_PAGE = 1000
+# Sizes are read first: a fixed number of logs could be a few kilobytes or gigabytes.
+_SIZES: dict[str, Any] = {"stored_fields": "_none_", "docvalue_fields": ["id", "log_bytes"]}
 _DELETE_ROUNDS = 20
 _MAY_BE_EMPTY = {"ignore_unavailable": "true"}
 
@@ -92,15 +94,30 @@ class OpenSearchStore(Store):
         return builds
 
     def scan(self, query: Query) -> Iterator[ClassifiedBuild]:
-        # Sizes first: a fixed number of logs a page could be a few kilobytes or gigabytes.
-        listing = {"stored_fields": "_none_", "docvalue_fields": ["id", "log_bytes"]}
         for page in self._builds.scroll(
-            {"query": to_dsl(query), "size": _BUILDS_PER_PAGE} | listing
+            {"query": to_dsl(query), "size": _BUILDS_PER_PAGE} | _SIZES
         ):
-            for batch in bulk.by_size(page, lambda hit: hit["fields"]["log_bytes"][0]):
-                for hit in self._hits([hit["fields"]["id"][0] for hit in batch], source=True):
-                    source = hit["_source"]
-                    yield ClassifiedBuild(codec.unpack_build(source), codec.unpack_log(source))
+            yield from self._with_logs(page)
+
+    def scan_latest(self, query: Query) -> Iterator[ClassifiedBuild]:
+        body: dict[str, Any] = {"query": to_dsl(query), "sort": _LATEST_FIRST} | _SIZES
+        for size in growing_pages():
+            page = self._builds.search(body | {"size": size}).hits.hits
+            yield from self._with_logs(page)
+            if len(page) < size:
+                return
+            body["search_after"] = page[-1]["sort"]
+
+    def exceeds(self, query: Query, builds: int) -> bool:
+        body = {"query": to_dsl(query), "size": 0, "track_total_hits": builds + 1}
+        return int(self._builds.search(body).hits.total.get("value", 0)) > builds
+
+    def _with_logs(self, listed: list[Hit]) -> Iterator[ClassifiedBuild]:
+        for batch in bulk.by_size(listed, lambda hit: hit["fields"]["log_bytes"][0]):
+            ids = [hit["fields"]["id"][0] for hit in batch]
+            sources = {hit["_source"]["id"]: hit["_source"] for hit in self._hits(ids, source=True)}
+            for source in filter(None, map(sources.get, ids)):
+                yield ClassifiedBuild(codec.unpack_build(source), codec.unpack_log(source))
 
     def rows(self, query: Query, fields: Sequence[str]) -> Iterator[tuple[Any, ...]]:
         return read_rows(self._builds, to_dsl(query), fields)

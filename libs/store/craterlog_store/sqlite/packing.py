@@ -13,7 +13,7 @@ import zstandard
 
 from craterlog_core.errors import StoreError
 from craterlog_core.records import Build, ClassifiedBuild, from_millis, precedence, to_millis
-from craterlog_store.fields import DECLARED, REPEATED, TYPES, dependency_names, struct_of
+from craterlog_store.fields import DECLARED, REPEATED, TYPES, struct_of
 from craterlog_store.sqlite.tokens import index_text
 
 PROFILE_COLUMNS = (
@@ -80,7 +80,7 @@ def pack(classified: ClassifiedBuild) -> Packed:
         tuple([encode(value) if encode else value for encode, value in values]),
         compress(msgspec.json.encode(extras)),
         compress(classified.log),
-        index_text(classified.log, dependency_names(build)),
+        index_text(classified.log, build),
     )
 
 

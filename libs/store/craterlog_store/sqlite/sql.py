@@ -24,7 +24,7 @@ from craterlog_store.sqlite.packing import (
     to_json,
     unpack_extras,
 )
-from craterlog_store.sqlite.tokens import dependency_match, phrase_match
+from craterlog_store.sqlite.tokens import HAS_RELEASES, dependency_match, phrase_match
 
 _ROOT_RELEASE = "json_extract(value, '$.name') || '@' || json_extract(value, '$.version')"
 _INDEXED = ("id", "crate", "fingerprint", "fingerprint_v1", "culprit", "received_at")
@@ -43,9 +43,10 @@ class Selection(NamedTuple):
 def select(query: Query, connection: sqlite3.Connection) -> Selection:
     parts = query.parts if isinstance(query, And) else (query,)
     parts = tuple(narrowed for part in parts for narrowed in (*_implied(part), part))
-    matches = [match for part in parts if (match := text_match(part))]
+    releases = any(map(_names_a_release, parts)) and _indexes_releases(connection)
+    matches = [match for part in parts if (match := _narrowing(part, releases))]
     shared = [part for part in parts if is_shared(part)]
-    rest = [part for part in parts if not text_match(part) and not is_shared(part)]
+    rest = [part for part in parts if not text_match(part, releases) and not is_shared(part)]
 
     parameters: list[Any] = []
     tables, number, clauses = "builds b", "b.n", []
@@ -67,18 +68,41 @@ def is_shared(query: Query) -> bool:
     return all(field in PROFILE_COLUMNS for field in _fields(query))
 
 
-def text_match(query: Query) -> str | None:
+def text_match(query: Query, releases: bool = False) -> str | None:
     """The query as one FTS5 expression, if the index alone can answer it."""
     match query:
         case Phrase(text, None):
             return phrase_match(text)
-        case Equals("dependency", str(name)) if "@" not in name:
+        case Equals("dependency", str(name)) if releases or "@" not in name:
             return dependency_match(name)
         case And(parts) | Or(parts) if parts:
-            matches = [match for part in parts if (match := text_match(part))]
+            matches = [match for part in parts if (match := text_match(part, releases))]
             if len(matches) == len(parts):
                 return f"({_joiner(query).join(matches)})"
     return None
+
+
+def _narrowing(query: Query, releases: bool) -> str | None:
+    """An FTS5 expression that finds the query's builds, and perhaps others."""
+    match query:
+        case Equals("dependency" | "compiled" | "downloaded", str(name)):
+            return dependency_match(name if releases else name.partition("@")[0])
+        case Or(parts) if parts:
+            matches = [match for part in parts if (match := _narrowing(part, releases))]
+            return f"({' OR '.join(matches)})" if len(matches) == len(parts) else None
+    return text_match(query, releases)
+
+
+def _names_a_release(query: Query) -> bool:
+    if isinstance(query, And | Or):
+        return any(map(_names_a_release, query.parts))
+    return isinstance(query, Equals) and "@" in str(query.value)
+
+
+def _indexes_releases(connection: sqlite3.Connection) -> bool:
+    """Logs are numbered as they are indexed, so if the oldest has its releases there, all do."""
+    statement = "SELECT 1 FROM words WHERE words MATCH ? AND rowid = (SELECT min(n) FROM builds)"
+    return connection.execute(statement, [f'"{HAS_RELEASES}"']).fetchone() is not None
 
 
 def column(field: str) -> str:
@@ -166,8 +190,6 @@ def _implied(query: Query) -> Iterator[Query]:
         case Equals("crate_id", str(crate_id)):
             kind, _, name = crate_id.partition("/")
             yield Equals("crate", name.partition("/")[0] if kind == "reg" else name)
-        case Equals("dependency" | "compiled" | "downloaded", str(name)) if not text_match(query):
-            yield Equals(DEPENDENCY, name.partition("@")[0])
 
 
 def _any_value(field: str, test: str, values: list[Any], parameters: list[Any]) -> str:

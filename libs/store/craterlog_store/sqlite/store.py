@@ -12,7 +12,7 @@ from craterlog_core.errors import QueryError, StoreError
 from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_store.conditions import Equals, Query, all_of, any_of
 from craterlog_store.fields import DEPENDENCY, REPEATED, kind_of
-from craterlog_store.interface import Bucket, Rejection, Replaced, Store
+from craterlog_store.interface import Bucket, Rejection, Replaced, Store, growing_pages
 from craterlog_store.sqlite import packing, sql, writing
 from craterlog_store.sqlite.database import Database
 from craterlog_store.sqlite.documents import SqliteDocuments
@@ -26,6 +26,8 @@ _MAX_INTEGER = 2**63 - 1
 
 
 class SqliteStore(Store):
+    indexes_routine_lines = False
+
     def __init__(self, path: Path, *, create: bool = False) -> None:
         if not create and not path.exists():
             raise StoreError(f"{path}: no such store; `craterlog triage` makes one")
@@ -76,7 +78,29 @@ class SqliteStore(Store):
 
     def scan(self, query: Query) -> Iterator[ClassifiedBuild]:
         # The numbers are read first: a reader that stayed open would keep the WAL growing.
-        for n in self._numbers(query):
+        yield from self._with_logs(self._numbers(query))
+
+    def scan_latest(self, query: Query) -> Iterator[ClassifiedBuild]:
+        chosen = self._select(query)
+        statement = (
+            f"SELECT b.n FROM {chosen.tables} WHERE {chosen.where} AND {chosen.number} < ?"
+            f" ORDER BY {chosen.number} DESC LIMIT ?"
+        )
+        below = _MAX_INTEGER
+        for size in growing_pages():
+            numbers = [n for (n,) in self._all(statement, [*chosen.parameters, below, size])]
+            yield from self._with_logs(numbers)
+            if len(numbers) < size:
+                return
+            below = numbers[-1]
+
+    def exceeds(self, query: Query, builds: int) -> bool:
+        chosen = self._select(query)
+        statement = f"SELECT 1 FROM {chosen.tables} WHERE {chosen.where} LIMIT 1 OFFSET ?"
+        return bool(self._all(statement, [*chosen.parameters, builds]))
+
+    def _with_logs(self, numbers: Iterable[int]) -> Iterator[ClassifiedBuild]:
+        for n in numbers:
             for *row, extras, log in self._read(n, "extras, log"):
                 yield ClassifiedBuild(packing.unpack_build(row, extras), packing.decompress(log))
 

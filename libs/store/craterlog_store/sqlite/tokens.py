@@ -2,28 +2,33 @@
 
 FTS5's `ascii` tokenizer is its quickest, and takes any other character for a letter. So the rare
 text that is not ASCII is split into words here first. That also frees a few such characters to
-spell a dependency's name as one token, which no log can forge.
+spell a dependency's name or release as one token, which no log can forge.
 """
 
-from collections.abc import Iterable
 from string import ascii_uppercase
 
+from craterlog_core.records import BuildFacts
 from craterlog_logtext.searchable import distinct_lines, words
+from craterlog_store.fields import dependency_names
 
 _NAME_START = "§"
 _NAME_SPELLING = str.maketrans(
-    {"-": "¬", "_": "¯", '"': "¦", "\0": "¦"} | {c: f"¨{c.lower()}" for c in ascii_uppercase}
+    {"-": "¬", "_": "¯", "@": "¤", ".": "·", "+": "±", '"': "¦", "\0": "¦"}
+    | {c: f"¨{c.lower()}" for c in ascii_uppercase}
 )
+# A log that version 1 indexed lacks this token, and has its dependencies by name alone.
+HAS_RELEASES = _NAME_START * 2
 
 
-def index_text(log: bytes, dependencies: Iterable[str]) -> bytes:
+def index_text(log: bytes, build: BuildFacts) -> bytes:
     text = distinct_lines(log, routine=False)
     if not text.isascii():
         text = b"\n".join([
             line if line.isascii() else " ".join(words(line.decode())).encode()
             for line in text.split(b"\n")
         ])  # fmt: skip
-    names = "".join([f" {_NAME_START}{name}" for name in dependencies])
+    dependencies = *dependency_names(build), *dict.fromkeys(build.downloaded + build.compiled)
+    names = f" {_NAME_START}".join([f" {HAS_RELEASES}", *dependencies])
     return text + names.translate(_NAME_SPELLING).encode()
 
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
 
-from craterlog_store.fields import dependency_names
 from craterlog_store.sqlite.packing import (
     BUILD_COLUMNS,
     PROFILE_COLUMNS,
@@ -79,7 +78,7 @@ def reclaim_index(connection: sqlite3.Connection) -> None:
     connection.execute("INSERT INTO words (words) VALUES ('delete-all')")
     connection.execute("DELETE FROM removed")
     for n, extras, log in connection.execute("SELECT n, extras, log FROM bodies ORDER BY n"):
-        text = index_text(decompress(log), dependency_names(unpack_extras(extras)))
+        text = index_text(decompress(log), unpack_extras(extras))
         connection.execute(_ADD_WORDS, (n, text))
 
 

@@ -41,7 +41,7 @@ def test_every_view_needs_the_token(sqlite_store):
 
         for wrong in ("", "Bearer", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", b"Bearer \xff"):
             assert statuses(wrong) == {401}
-        assert statuses(f"Bearer {TOKEN}") == {200, 404}
+        assert statuses(f"Bearer {TOKEN}") == {200, 400, 404}
         assert client.get("/", params={"token": TOKEN}).status_code == 401
         assert client.get("/static/%2e%2e/access.py").status_code == 404
 

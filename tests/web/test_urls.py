@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from craterlog_store.conditions import Phrase, all_of, any_of, where
-from craterlog_store.query import parse
+from craterlog_store.query import conjuncts, parse
 from craterlog_web import urls
 
 
@@ -15,6 +15,11 @@ def query_of(url):
 @given(st.none() | st.text() | st.text('a"\\*() -:OR\n'))
 def test_a_link_searches_for_exactly_the_value(value):
     assert query_of(urls.search(host=value)) == where(host=value)
+
+
+def test_a_query_is_cut_into_parts_that_can_each_be_taken_off():
+    query = 'a AND -(b OR c) host:"x y" - d unwrap()'
+    assert conjuncts(query) == ["a", "-(b OR c)", 'host:"x y"', "- d", "unwrap()"]
 
 
 def test_a_facet_narrows_all_of_the_alternatives():

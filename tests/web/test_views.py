@@ -196,6 +196,9 @@ def test_search_pages_cover_every_hit_once(sqlite_store):
     assert crates == [f"crate{n}" for n in reversed(range(41))]
 
 
+TO_LINE = " (line= finds a line as it was printed)"
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     with open_store(tmp_path_factory.mktemp("web") / "store.db", create=True) as store:
@@ -207,12 +210,12 @@ def client(tmp_path_factory):
 @pytest.mark.parametrize(
     ("address", "status", "reason"),
     [
-        ("/search?q=cuase:oom", 400, "query 'cuase:oom': builds have no field cuase; did you mean cause?"),
-        ("/search?q=(oom", 400, "query '(oom': a ( is never closed"),
-        ("/search?q=" + "%F0%9F%A6%80" * 4097, 400, "the query is over 4096 characters long"),
-        ("/search?q=*&page=501", 400, "page: Expected `int` <= 500"),
-        ("/search?q=*&page=two", 400, "page: Expected `int`, got `str`"),
-        ("/fleet?window=year", 400, "window: Invalid enum value 'year'"),
+        ("/search?q=cuase:oom", 400, "query 'cuase:oom': builds have no field cuase; did you mean cause?" + TO_LINE),
+        ("/search?q=(oom", 400, "query '(oom': a ( is never closed" + TO_LINE),
+        ("/search?q=" + "%F0%9F%A6%80" * 4097, 400, "the query is over 4096 characters long" + TO_LINE),
+        ("/search?q=*&page=501", 400, "the parameter `page` must be a whole number from 1 to 500"),
+        ("/search?q=*&page=two", 400, "the parameter `page` must be a whole number from 1 to 500"),
+        ("/fleet?window=year", 400, "the parameter `window` must be one of all, day, hour, week"),
         ("/experiments/pr-2", 404, "no experiment is named pr-2; the store has pr-1"),
         ("/groups/1-ice", 404, "no build has the fingerprint 1-ice"),
         (f"/groups/{MISMATCH}?experiment=pr-2", 404, f"no build in pr-2 has the fingerprint {MISMATCH}"),
@@ -236,8 +239,9 @@ def test_the_description_names_each_route_with_the_fields_it_gives(client):
     agate = id_of(small_run(), "agate", "end")
     described = {}
     for path, item in description["paths"].items():
-        answer = client.get(path.format(experiment="pr-1", fingerprint=MISMATCH, id=agate))
-        ((media_type, content),) = item["get"]["responses"]["200"]["content"].items()
+        address = path.format(experiment="pr-1", fingerprint=MISMATCH, id=agate)
+        answer = client.get(address, params={"q": "*", "format": "crates"})
+        (media_type, content), *_ = item["get"]["responses"]["200"]["content"].items()
         assert answer.status_code == 200
         assert answer.headers["content-type"].startswith(media_type)
         if content:
@@ -251,7 +255,8 @@ def test_the_description_names_each_route_with_the_fields_it_gives(client):
         "/api/v1/builds/{id}": ["id", "experiment", "rerun", "line"],
         "/api/v1/builds/{id}/diff": ["id", "experiment", "rerun"],
         "/api/v1/builds/{id}/log": ["id"],
-        "/api/v1/search": ["q", "page"],
+        "/api/v1/search": ["q", "line", "page"],
+        "/api/v1/search/download": ["q", "line", "format"],
         "/api/v1/fleet": ["window"],
     }
 

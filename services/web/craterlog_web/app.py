@@ -18,12 +18,16 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from craterlog_core.errors import CraterlogError
+from craterlog_store.query import conjuncts
+from craterlog_web import urls
 from craterlog_web.access import Access, Gate
 from craterlog_web.background_counts import StillCountingError
+from craterlog_web.downloads import Download, as_download
 from craterlog_web.openapi import describe_api
 from craterlog_web.problems import explain
 from craterlog_web.rendering import as_json, as_page
 from craterlog_web.routes import API, VIEWS, View, read_parameters
+from craterlog_web.search_box import is_line
 from craterlog_web.site import Site
 
 HEADERS = {
@@ -59,10 +63,19 @@ def create_app(site: Site, access: Access) -> ASGIApp:
             return PlainTextResponse("the store does not answer\n", 503)
         return PlainTextResponse("ok\n")
 
+    def find(request: Request) -> Response:
+        """Where the search box leads. The address that it goes on to says how it was read."""
+        text, within = (request.query_params.get(name, "") for name in ("q", "within"))
+        if is_line(site.store, text):
+            return RedirectResponse(urls.search(within, line=text.strip()), 303)
+        both = [*conjuncts(text), *conjuncts(within)] if within.strip() else [text]
+        return RedirectResponse(urls.search(*both), 303)
+
     description = cache(describe_api)
     routes: list[BaseRoute] = [
         Route("/healthz", alive),
         Route("/readyz", ready),
+        Route("/find", find),
         Route("/experiments", lambda _: RedirectResponse("/")),
         Route(f"{API}/openapi.json", lambda _: as_json(description())),
         Mount("/static", StaticFiles(packages=[("craterlog_web", "static")])),
@@ -87,7 +100,7 @@ def _endpoint(site: Site, view: View, *, as_html: bool) -> Callable[[Request], R
         request.scope["view"] = view.show.__name__
         value = view.show(site, read_parameters(request, parameters))
         if view.template is None:
-            return PlainTextResponse(value)
+            return as_download(value) if isinstance(value, Download) else PlainTextResponse(value)
         if not as_html:
             return as_json(value)
         raw_path = request.scope["raw_path"].decode("latin-1")

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from craterlog_web.downloads import MEDIA_TYPES, Download
 from craterlog_web.problems import Problem
 from craterlog_web.routes import VIEWS, View
 
@@ -23,7 +24,8 @@ _PROBLEMS = {
 def describe_api() -> dict[str, Any]:
     """OpenAPI 3.1."""
     (problem, *values), schemas = msgspec.json.schema_components(
-        [Problem, *(view.types[1] for view in VIEWS)], ref_template="#/components/schemas/{name}"
+        [Problem, *(view.types[1] if view.template else bytes for view in VIEWS)],
+        ref_template="#/components/schemas/{name}",
     )
     return {
         "openapi": "3.1.0",
@@ -45,7 +47,8 @@ def describe_api() -> dict[str, Any]:
 
 
 def _operation(view: View, value: object, problem: object) -> dict[str, Any]:
-    content = {"application/json": {"schema": value}} if view.template else {"text/plain": {}}
+    files = MEDIA_TYPES.values() if view.types[1] is Download else ["text/plain"]
+    content = {"application/json": {"schema": value}} if view.template else {f: {} for f in files}
     problems = {
         status: {"description": text, "content": {"application/json": {"schema": problem}}}
         for status, text in _PROBLEMS.items()

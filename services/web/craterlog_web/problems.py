@@ -21,12 +21,16 @@ class Problem(msgspec.Struct, frozen=True):
 
 def explain(request: Request, error: Exception) -> Response:
     template, headers = "problem.html", {}
+    is_api = request.scope["path"].startswith(f"{API}/")
     match error:
         case StillCountingError():
             status, reason = 202, "the builds are still being counted"
             headers = {"Retry-After": "1", "Refresh": "1"}
         case QueryError():
             status, reason, template = 400, str(error), "search_help.html"
+            asked = request.query_params
+            if is_api and asked.get("q") and "line" not in asked:
+                reason += " (line= finds a line as it was printed)"
         case UsageError():
             status, reason = 400, str(error)
         case NotFoundError():
@@ -43,7 +47,7 @@ def explain(request: Request, error: Exception) -> Response:
             log.warning("the store failed", reason=reason)
         case _:  # uvicorn logs the traceback
             status, reason = 500, "this is a bug in craterlog; the server's log has the details"
-    if request.scope["path"].startswith(f"{API}/"):
+    if is_api:
         response = as_json(Problem(reason), status)
     else:
         template = "sign_in.html" if status == 401 else template

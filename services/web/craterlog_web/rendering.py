@@ -13,13 +13,18 @@ from starlette.responses import HTMLResponse, Response
 
 from craterlog_logtext.display import printable
 from craterlog_logtext.lines import without_prefix
+from craterlog_logtext.pasted import read_pasted
+from craterlog_logtext.searchable import words
 from craterlog_store.fields import FIELDS
 from craterlog_store.matches import Snippet
+from craterlog_store.query import MAX_TERMS
 from craterlog_triage import wording
 from craterlog_triage.model import DISAGREEMENTS
 from craterlog_web import urls
+from craterlog_web.views.search import VALUES_PER_FACET
 
 _COMMIT = re.compile(r"(?<![0-9a-f])([0-9a-f]{9})[0-9a-f]{31}(?![0-9a-f])")
+_OPENING_WORD = re.compile(r"(?:an?|give|no|query|several|that|the|there|these|this) ")
 _UNITS = (("d", timedelta(days=1)), ("h", timedelta(hours=1)), ("min", timedelta(minutes=1)))
 
 
@@ -28,8 +33,9 @@ def as_json(value: object, status: int = 200) -> Response:
 
 
 def as_page(request: Request, template: str, status: int = 200, **values: object) -> Response:
+    typed = {name: request.query_params.get(name, "") for name in ("q", "line")}
     page = _templates.get_template(template).render(
-        path=request.scope["path"], typed=request.query_params.get("q", ""), status=status, **values
+        path=request.scope["path"], typed=typed, status=status, **values
     )
     return HTMLResponse(page, status)
 
@@ -53,6 +59,18 @@ def _prose(text: str) -> Markup:
     return Markup().join(
         Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts)
     )
+
+
+def _sentence(reason: str) -> str:
+    """An error's one line, as a page shows it. One that starts with a name keeps its case."""
+    text = reason[0].upper() + reason[1:] if _OPENING_WORD.match(reason) else reason
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
+def _as_query(line: str) -> str:
+    """The query for a line's words, in any order."""
+    found = (word for pasted in read_pasted(line) for word in words(pasted.text))
+    return " ".join(list(dict.fromkeys(found))[: MAX_TERMS // 4])
 
 
 def _pieces(snippet: Snippet) -> Iterator[tuple[str, bool]]:
@@ -87,12 +105,20 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.globals.update(
-    urls=urls, wording=wording, percent=_percent, DISAGREEMENTS=DISAGREEMENTS, FIELDS=FIELDS
+    urls=urls,
+    wording=wording,
+    percent=_percent,
+    DISAGREEMENTS=DISAGREEMENTS,
+    FIELDS=FIELDS,
+    VALUES_PER_FACET=VALUES_PER_FACET,
 )
 _templates.filters.update(
     number="{:,}".format,
     counted=wording.count,
     moment="{:%Y-%m-%d %H:%M:%S} UTC".format,
+    minute="{:%Y-%m-%d %H:%M} UTC".format,
+    sentence=_sentence,
+    as_query=_as_query,
     short_commits=lambda text: _COMMIT.sub(r"\1", text),
     shell=shlex.quote,
     ago=_ago,

@@ -1,5 +1,6 @@
 """Every view, with its address. The pages, the JSON API and its description all come from here."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_type_hints
 
@@ -7,7 +8,6 @@ import msgspec
 from starlette.requests import Request
 
 from craterlog_core.errors import UsageError
-from craterlog_logtext.display import shorten
 from craterlog_web.site import Site
 from craterlog_web.views import builds, experiments, fleet, groups, search
 
@@ -39,6 +39,7 @@ VIEWS = (
     View("/builds/{id}/diff", builds.build_diff, "diff.html"),
     View("/builds/{id}/log", builds.raw_log, None),
     View("/search", search.search, "search.html"),
+    View("/search/download", search.download_hits, None),
     View("/fleet", fleet.fleet, "fleet.html"),
 )
 
@@ -51,5 +52,19 @@ def read_parameters(request: Request, kind: type[Any]) -> Any:
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
-        reason, _, name = str(error).rpartition(" - at `$.")
-        raise UsageError(f"{name.rstrip('`')}: {shorten(reason, 200)}") from None
+        name = re.findall(r"at `\$\.(\w+)", str(error))[-1]
+        raise UsageError(f"the parameter `{name}` {_requirement(kind, name)}") from None
+
+
+def _requirement(kind: type[Any], name: str) -> str:
+    schema = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"][name]
+    match schema.get("anyOf", [schema])[0]:
+        case {"enum": choices}:
+            return f"must be one of {', '.join(choices)}"
+        case {"minimum": low, "maximum": high}:
+            return f"must be a whole number from {low:,} to {high:,}"
+        case {"minimum": low}:
+            return f"must be a whole number, from {low:,} up"
+        case {"maxItems": most}:
+            return f"can be given at most {most} times"
+    return "has a value that it cannot take"

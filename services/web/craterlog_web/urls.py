@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
+from craterlog_store.query import conjuncts
+
 _BARE_VALUE = re.compile(r"\w[\w./#+@-]*", re.ASCII)
 
 
@@ -33,10 +35,10 @@ def build(build_id: str, view: str = "", line: int | None = None, **parameters: 
     return url(path, line=line, **parameters) + (f"#L{line}" if line else "")
 
 
-def search(*terms: str, page: int | None = None, **values: str | None) -> str:
-    """A search for builds that match all of the terms and have all of the values."""
-    query = " ".join([*terms, *(term(field, value) for field, value in values.items())])
-    return url("/search", q=query, page=page)
+def search(*terms: str, line: str = "", page: int | None = None, **values: str | None) -> str:
+    """A search for builds that match all of the terms, have all the values and printed the line."""
+    query = " ".join([*terms, *(term(field, value) for field, value in values.items())]).strip()
+    return url("/search", line=line or None, q=query or None, page=page)
 
 
 def term(field: str, value: str | None) -> str:
@@ -49,11 +51,11 @@ def term(field: str, value: str | None) -> str:
     return f'{field}:"{escaped}"'
 
 
-def narrowed(query: str, field: str, value: str | None) -> str:
-    """The search for those hits of a query that have this value."""
-    if query.strip() == "*":
-        return search(term(field, value))
-    return search(f"({query})" if "OR" in query else query, term(field, value))
+def narrowed(query: str, field: str, value: str | None, line: str = "") -> str:
+    """The search for those hits that have this value."""
+    return search(
+        *(part for part in conjuncts(query) if part != "*"), term(field, value), line=line
+    )
 
 
 def _segment(text: str) -> str:

@@ -18,11 +18,15 @@ import httpx
 
 from benchmarks.archive import SAMPLE, write_archive
 from benchmarks.measure import median_seconds, print_row, run
+from craterlog_logtext.log import Log
 from craterlog_sources.compression import decompressed, read_blocks
 from craterlog_sources.tar import read_tar
-from craterlog_store.matches import snippets
+from craterlog_store.conditions import EVERYTHING, where
 from craterlog_store.opening import open_store
+from craterlog_store.printed import PrintedLine
 from craterlog_store.query import parse
+from craterlog_triage.search import Search
+from craterlog_web.search_box import is_line
 from scripts.servers.process import free_port
 from tests.support.cli import environment, wait_until
 
@@ -37,6 +41,15 @@ QUERIES = (
     "error_codes:E0308",
     "finished",
     "finished side:end",
+)
+LINES = (
+    "error[E0308]: mismatched types",
+    "assertion `left == right` failed",
+    "--> src/lib.rs:92:30",
+    "[INFO] [stderr]    Compiling proc-macro2 v1.0.47",
+    "Compiling proc-macro2 v1.0.0",  # a rare release of a common package
+    "Finished `test` profile [unoptimized + debuginfo] target(s)",
+    'running `Command { std: "docker" "inspect"',
 )
 call = partial(subprocess.run, stdout=subprocess.DEVNULL, check=True, env=environment())
 
@@ -102,18 +115,36 @@ def report(_archive, folder):
 
 
 def search(_archive, folder):
-    def first_page(query):
-        for build in store.search(query, 20):
-            snippets(store.log(build.id), query)
-        return store.count(query)
+    """A first page of hits with their snippets, and their number."""
+
+    def by_query(text):
+        wanted = Search(store, parse(text))
+        list(wanted.hits(20))
+        return f"{wanted.number():,} hits"
+
+    def by_line(text):
+        # As the command and the page do it: a line in very many logs is counted only on request.
+        is_line(store, text)
+        wanted = Search(store, EVERYTHING, line=PrintedLine(text))
+        shown = len(list(wanted.hits(21)))
+        return f"{wanted.number():,} hits" if wanted.is_quickly_counted() else f"{shown}+ hits"
 
     with open_store(folder / "store.db") as store:
-        for text in QUERIES:
-            query = parse(text)
-            seconds = median_seconds(partial(first_page, query))
-            print_row(
-                f"search `{text}`", f"{seconds * 1000:.0f} ms", "", f"{store.count(query):,} hits"
-            )
+        asked = [("search", by_query, text) for text in QUERIES]
+        asked += [("search --line", by_line, text) for text in (*LINES, *own_lines(store))]
+        for command, answer, text in asked:
+            seconds = median_seconds(partial(answer, text))
+            print_row(f"{command} `{text[:70]}`", f"{seconds * 1000:.0f} ms", "", answer(text))
+
+
+def own_lines(store):
+    """The evidence of the oldest failure of several causes, and a line that names one crate."""
+    for cause in ("linker-error", "test-failed", "compiler-error"):
+        failed = where(cause=cause)
+        for build in store.search(failed, 1, max(store.count(failed) - 1, 0)):
+            yield build.evidence[0].text
+    lines = (line.text for line in Log(store.log(build.id)).lines())
+    yield from islice((line for line in lines if line.startswith("error: could not compile")), 1)
 
 
 def pages(_archive, folder):
@@ -123,6 +154,7 @@ def pages(_archive, folder):
     command = [CRATERLOG, "serve", "--store", folder / "store.db", "--listen", address]
     paths = ["/", f"/experiments/{build.experiment}", f"/groups/{build.fingerprint}"]
     paths += [f"/builds/{build.id}", "/fleet", "/search?q=E0308", "/search?q=finished"]
+    paths += ["/search?line=error[E0308]: mismatched types"]
     with (
         subprocess.Popen(command, env=environment(), stderr=subprocess.DEVNULL) as server,
         httpx.Client(base_url=f"http://{address}", timeout=120, trust_env=False) as client,

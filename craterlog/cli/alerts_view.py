@@ -6,10 +6,11 @@ from typing import Any
 
 from craterlog.cli.output import console, text
 from craterlog_alert.formats import incident_json
-from craterlog_alert.records import Delivery, Incident, Silence
+from craterlog_alert.records import Delivery, Silence
 from craterlog_alert.replay import Replay
 from craterlog_alert.rules import Rule
 from craterlog_alert.status import AlertStatus
+from craterlog_core.incidents import Incident
 from craterlog_triage.wording import count
 
 _MAX_FINISHED_DELIVERIES = 20

@@ -5,13 +5,17 @@ import typer
 
 from craterlog.cli.options import DEFAULT_PREFIX, Prefix, WebUrl, new_app
 from craterlog.cli.output import say
+from craterlog_dashboards import DEFAULT_TENANT
 
 app = new_app(help="Set up search and charts in OpenSearch Dashboards.")
 
 
 @app.command()
 def export(prefix: Prefix = DEFAULT_PREFIX, web_url: WebUrl = None) -> None:
-    """Print the index pattern, saved searches and dashboards as ndjson."""
+    """Print the index pattern, saved searches and dashboards as ndjson.
+
+    When you import the file, pick "Check for existing objects": new ids would break alerts' links.
+    """
     from craterlog_dashboards.objects import saved_objects, to_ndjson
 
     sys.stdout.write(to_ndjson(saved_objects(prefix, web_url)))
@@ -33,7 +37,7 @@ def install(
             envvar="CRATERLOG_DASHBOARDS_TENANT",
             help="global, private or a tenant's name. Without the security plugin it is ignored.",
         ),
-    ] = "global",
+    ] = DEFAULT_TENANT,
     prefix: Prefix = DEFAULT_PREFIX,
     web_url: WebUrl = None,
 ) -> None:
@@ -49,6 +53,8 @@ def install(
     objects = saved_objects(prefix, web_url)
     importer.install(url, objects, tenant)
     say(f"Imported {len(objects)} objects.")
+    if tenant != DEFAULT_TENANT:
+        say(f"For links in alerts, give `run alert` CRATERLOG_DASHBOARDS_TENANT={tenant} too.")
     for saved in objects:
         if saved["type"] == "dashboard":
             print(dashboard_url(url, saved["id"], tenant=tenant))

@@ -6,7 +6,8 @@ _meta: {type: roles, config_version: 2}
 craterlog_reader:
   cluster_permissions: ["indices:data/read/scroll", "indices:data/read/scroll/clear"]
   index_permissions:
-    - index_patterns: ["craterlog-builds*", "craterlog-documents*"]
+    - index_patterns:
+        ["craterlog-builds*", "craterlog-crates*", "craterlog-documents*", "craterlog-incidents*"]
       allowed_actions: [read, "indices:admin/mappings/get"]
 
 # Marks, kept summaries and alert state.
@@ -20,7 +21,14 @@ craterlog_documents:
         - "indices:admin/aliases"
         - "indices:admin/refresh*"
 
-# Storing builds, and making each experiment's index.
+# The alert service's searchable copies of incidents.
+craterlog_incidents:
+  cluster_permissions: ["indices:data/write/bulk", "indices:data/read/scroll*"]
+  index_permissions:
+    - index_patterns: ["craterlog-incidents*"]
+      allowed_actions: [read, write, "indices:admin/create", "indices:admin/aliases"]
+
+# Storing builds and verdicts, and making each experiment's index.
 craterlog_writer:
   cluster_permissions:
     - "indices:data/write/bulk"
@@ -35,6 +43,13 @@ craterlog_writer:
         - "indices:admin/aliases"
         - "indices:admin/aliases/get"
         - "indices:admin/refresh*"
+    - index_patterns: ["craterlog-crates*"]
+      allowed_actions:
+        - write
+        - "indices:admin/create"
+        - "indices:admin/aliases"
+        - "indices:admin/aliases/get"
+        - "indices:admin/refresh*"
 
 # craterlog status.
 craterlog_monitor:
@@ -44,7 +59,7 @@ craterlog_monitor:
     - "cluster:monitor/nodes/stats"
     - "indices:admin/index_template/get"
   index_permissions:
-    - index_patterns: ["craterlog-builds*", "craterlog-documents*"]
+    - index_patterns: ["craterlog-builds*", "craterlog-crates*", "craterlog-documents*"]
       allowed_actions:
         - "indices:monitor/stats"
         - "indices:monitor/settings/get"
@@ -54,7 +69,7 @@ craterlog_monitor:
 craterlog_setup:
   cluster_permissions: ["indices:admin/index_template/get", "indices:admin/index_template/put"]
   index_permissions:
-    - index_patterns: ["craterlog-builds*", "craterlog-documents*"]
+    - index_patterns: ["craterlog-builds*", "craterlog-crates*", "craterlog-documents*"]
       allowed_actions:
         - "indices:admin/mappings/get"
         - "indices:admin/mapping/put"

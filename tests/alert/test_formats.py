@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from craterlog_alert.formats import MAX_CHAT_CHARS, body_of, chat_text
 from craterlog_alert.masking import clean
-from craterlog_alert.records import Incident, Message, Situation
+from craterlog_alert.records import Message
+from craterlog_core.incidents import Incident, Situation
 from tests.support.logs import NOON
 
 
@@ -57,8 +58,8 @@ def test_the_json_fields_are_a_promise():
     assert (body["type"], body["timestamp"]) == ("alert.fired", "2026-03-01T12:00:00Z")
     assert " ".join(body["data"]) == (
         "id rule kind title severity per value since opened_at fired_at resolved_at held_by"
-        " resolution state summary builds total hosts values build_id experiment crate cause"
-        " fingerprint failure details evidence advice links"
+        " resolution state summary builds total hosts values build_id experiment side toolchain"
+        " crate cause fingerprint failure dependency dependants details evidence advice links"
     )
 
 

@@ -1,16 +1,17 @@
-from datetime import timedelta
-from urllib.parse import parse_qs, urlsplit
+import re
+from datetime import datetime, timedelta
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
 from craterlog_alert.links import Links
 from craterlog_alert.manual import add_silence
-from craterlog_alert.records import Situation
 from craterlog_alert.replay import replay
 from craterlog_alert.state import AlertState
 from craterlog_alert.status import alert_status
 from craterlog_alert.watcher import Watcher
 from craterlog_core.errors import QueryError, UnavailableError
+from craterlog_core.incidents import Situation
 from craterlog_core.records import Evidence
 from craterlog_store.query import parse
 from tests.support.alerts import Scene
@@ -18,6 +19,22 @@ from tests.support.logs import NOON
 
 FIRED = "fired host-infrastructure agent-1"
 RESOLVED = "resolved host-infrastructure agent-1"
+
+
+@pytest.mark.parametrize("hours_off", [-30, 30])
+def test_an_agents_wrong_clock_dates_no_incident_and_its_link_still_finds_the_builds(
+    watch, hours_off
+):
+    scene = watch(links=Links(dashboards_url="https://boards.example"))
+    ended = NOON + timedelta(hours=hours_off)
+    scene.add(10, "no-space", minutes_ago=2, finished_at=ended)
+    scene.run()
+    [message] = scene.messages()
+    assert message.incident.since == NOON - timedelta(minutes=2)
+    link = unquote(message.incident.situation.links["dashboards"])
+    start, end = map(datetime.fromisoformat, re.search(r"from:'(.+?)',to:'(.+?)'", link).groups())
+    assert start < ended < end
+    assert "?security_tenant=global#" in link
 
 
 def test_a_message_says_what_where_how_many_since_when_and_what_to_do(watch):
@@ -35,7 +52,7 @@ def test_a_message_says_what_where_how_many_since_when_and_what_to_do(watch):
 
     [message] = scene.messages()
     links = message.incident.situation.links
-    assert message.incident.since == NOON - timedelta(minutes=4)
+    assert message.incident.since == NOON - timedelta(minutes=3)
     assert message.incident.situation == Situation(
         summary="12 of 20 builds (60.0%) in 10 minutes",
         builds=12,
@@ -43,6 +60,8 @@ def test_a_message_says_what_where_how_many_since_when_and_what_to_do(watch):
         hosts=("agent-1",),
         build_id=latest.id,
         experiment="pr-1",
+        side="start",
+        toolchain="1.94.0",
         crate=latest.crate,
         cause="no-space",
         fingerprint="1-no-space",
@@ -53,7 +72,7 @@ def test_a_message_says_what_where_how_many_since_when_and_what_to_do(watch):
         links=links,
     )
     assert links["build"] == f"https://log.example/builds/{latest.id}"
-    assert links["dashboards"].startswith("https://boards.example/app/data-explorer/discover#?")
+    assert links["dashboards"].startswith("https://boards.example/app/data-explorer/discover?")
     [query] = parse_qs(urlsplit(links["page"]).query)["q"]
     assert scene.store.count(parse(query)) == 12
 

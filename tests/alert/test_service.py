@@ -102,6 +102,9 @@ def test_through_kafka_and_opensearch_a_thousand_full_disks_fire_once_and_resolv
         pipeline.start("ingest", "classify", "index")
         start = partial(pipeline.start, "alert")
         check_a_full_disk_gives_two_messages(sink, pipeline.store, start, rules)
+        found = partial(pipeline.store.client.call, "GET", f"/{prefix}-incidents/_search")
+        [hit] = wait_until(lambda: found(params={"q": "state:resolved"})["hits"]["hits"])
+        assert hit["_source"]["value"] == "agent-7"
 
 
 DIE_AFTER_DECIDING = """

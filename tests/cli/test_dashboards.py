@@ -72,7 +72,10 @@ def test_install_signs_in_over_tls_and_overwrites_in_the_tenant(server):
         headers["authorization"] == "Basic " + b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
     )
     assert upload["content-disposition"] == 'form-data; name="file"; filename="craterlog.ndjson"'
-    assert done.err == f"Imported {len(OBJECTS)} objects.\n"
+    assert done.err.splitlines() == [
+        f"Imported {len(OBJECTS)} objects.",
+        "For links in alerts, give `run alert` CRATERLOG_DASHBOARDS_TENANT=infra too.",
+    ]
     assert done.out.split() == [
         f"{nginx.password_url}/app/dashboards?security_tenant=infra#/view/craterlog-{name}"
         for name in ("experiment", "fleet")

@@ -10,8 +10,9 @@ from craterlog_alert.durations import spell
 from craterlog_alert.links import Links
 from craterlog_alert.masking import clean
 from craterlog_alert.measure import Finding, Meter, Value, window_ending
-from craterlog_alert.records import Incident, Situation, short_hash
+from craterlog_alert.records import short_hash
 from craterlog_alert.rules import Rule
+from craterlog_core.incidents import Incident, Situation
 from craterlog_core.machines import shows_health
 from craterlog_core.records import Build
 from craterlog_store.conditions import Query, Range, all_of, any_of, where
@@ -135,15 +136,15 @@ class Describer:
         return all_of(builds, any_of(*values))
 
     def _since(self, finding: Finding) -> datetime:
-        """When the first build that counts ended, or for a silence when the last one came."""
+        """When the first build that counts came, or for a silence the last. No agent's clock."""
         builds = self._builds(finding)
         if finding.rule.kind == "silence":
             return next((b.received_at for b in self._store.search(builds, 1)), finding.moment)
         counted = _fingerprints(finding)
-        rows = self._store.rows(builds, ["fingerprint", "finished_at", "received_at"])
-        times = (ended or came for fingerprint, ended, came in rows if fingerprint in counted)
+        rows = self._store.rows(builds, ["fingerprint", "received_at"])
+        times = (came for fingerprint, came in rows if fingerprint in counted)
         since: datetime = min(times, default=finding.moment)
-        return min(since, finding.moment)
+        return since
 
 
 def _fingerprints(finding: Finding) -> Counter[str | None]:
@@ -177,6 +178,8 @@ def _facts_of(build: Build | None, rule: Rule) -> dict[str, Any]:
     return {
         "build_id": build.id,
         "experiment": build.experiment and clean(build.experiment, 120),
+        "side": build.side,
+        "toolchain": build.toolchain and clean(build.toolchain, 120),
         "crate": build.crate and clean(build.crate, 120),
         "cause": build.cause,
         "fingerprint": build.fingerprint,

@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from craterlog_alert.receivers import Format
-from craterlog_alert.records import Incident, Message
+from craterlog_alert.records import Message
+from craterlog_core.incidents import Incident
 from craterlog_logtext.display import shorten
 
 # Slack splits a message at about 4,000 characters.
@@ -56,6 +57,9 @@ def alertmanager_alert(incident: Incident, now: datetime) -> dict[str, Any]:
         "hosts": ", ".join(situation.hosts),
         "values": ", ".join(situation.values),
         "experiment": situation.experiment,
+        "side": situation.side,
+        "toolchain": situation.toolchain,
+        "dependency": situation.dependency,
         "failure": situation.failure,
         "evidence": situation.evidence,
         "advice": situation.advice,
@@ -101,7 +105,11 @@ def _facts(incident: Incident) -> Iterable[str]:
         yield f"Hosts: {_codes(situation.hosts)}"
     if situation.failure:
         yield f"Failure: {_code(situation.failure, 250)}"
-    facts = {"experiment": situation.experiment, "cause": situation.cause, **situation.details}
+    if situation.dependency:
+        name, broken = _code(situation.dependency), situation.dependants
+        yield f"The dependency {name} breaks {broken:,} of them."
+    names = ("experiment", "side", "toolchain", "cause")
+    facts = {name: getattr(situation, name) for name in names} | situation.details
     if named := [f"{key} {_code(value, 100)}" for key, value in facts.items() if value]:
         yield ", ".join(named)
     if situation.evidence:

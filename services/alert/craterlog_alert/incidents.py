@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from craterlog_alert.records import Case, Message, MessageType, Situation, short_hash
+from craterlog_alert.records import Case, Message, MessageType, short_hash
 from craterlog_alert.rules import Rule
+from craterlog_core.incidents import Situation
 
 # How stale the figures of an open incident may grow between messages.
 DESCRIBE_EVERY = timedelta(minutes=1)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from craterlog_alert.masking import clean
 from craterlog_alert.measure import LIVE, Finding
 from craterlog_core.records import Build
+from craterlog_dashboards import DEFAULT_TENANT
 from craterlog_dashboards.links import discover_url
 from craterlog_store.conditions import all_of, where
 from craterlog_store.opening import DEFAULT_PREFIX
@@ -18,7 +19,7 @@ class Links(Struct, frozen=True):
     web_url: str | None = None
     dashboards_url: str | None = None
     prefix: str = DEFAULT_PREFIX
-    tenant: str | None = None
+    tenant: str = DEFAULT_TENANT
 
     def of(self, finding: Finding, example: Build | None) -> dict[str, str]:
         """By name: `page`, `build` and `dashboards`, as far as their addresses are known."""
@@ -33,14 +34,14 @@ class Links(Struct, frozen=True):
                 links["build"] = f"{self.web_url}/builds/{quote(example.id, safe='')}"
         if self.dashboards_url:
             length = rule.lookback if rule.kind == "silence" else rule.window
-            start = finding.moment - length
-            if example and example.finished_at:  # Discover goes by this time, which may be older
-                start = min(start, example.finished_at - length)
+            times = [finding.moment]
+            if example and example.finished_at:  # Discover goes by the agent's clock, right or not
+                times.append(example.finished_at)
             links["dashboards"] = discover_url(
                 self.dashboards_url,
                 all_of(LIVE, rule.query, rule.of, where(**subject)),
-                start,
-                finding.moment + rule.window,
+                min(times) - length,
+                max(times) + rule.window,
                 prefix=self.prefix,
                 tenant=self.tenant,
             )

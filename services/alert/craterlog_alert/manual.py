@@ -5,10 +5,11 @@ from datetime import datetime
 
 from craterlog_alert.formats import body_of
 from craterlog_alert.receivers import Receiver
-from craterlog_alert.records import Incident, Message, Silence, Situation
+from craterlog_alert.records import Message, Silence
 from craterlog_alert.state import AlertState
 from craterlog_alert.transport import Answer, post
 from craterlog_core.errors import NotFoundError, UsageError
+from craterlog_core.incidents import Incident, Situation
 
 
 def send_test(receiver: Receiver, now: datetime) -> Answer:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from craterlog_alert.config import Config
 from craterlog_alert.measure import LIVE
-from craterlog_alert.records import Incident
 from craterlog_alert.rules import Rule
 from craterlog_alert.state import AlertState
 from craterlog_alert.watcher import Watcher
+from craterlog_core.incidents import Incident
 from craterlog_store.conditions import EVERYTHING, Query, Range, all_of
 from craterlog_store.interface import Document, Documents, Store
 

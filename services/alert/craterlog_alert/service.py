@@ -9,6 +9,7 @@ import structlog
 
 from craterlog_alert import metrics
 from craterlog_alert.config import Config
+from craterlog_alert.copies import Copier
 from craterlog_alert.links import Links
 from craterlog_alert.records import Message
 from craterlog_alert.rules import Rule
@@ -19,6 +20,8 @@ from craterlog_core.errors import CraterlogError, UnavailableError
 from craterlog_core.health import Pulse
 from craterlog_core.records import now
 from craterlog_store.interface import Store
+from craterlog_store.opensearch.incidents import IncidentIndex
+from craterlog_store.opensearch.store import OpenSearchStore
 
 CHECK_EVERY_S = 2
 POLL_OUTBOX_EVERY_S = 2
@@ -62,6 +65,7 @@ def _serve(store: Store, config: Config, links: Links, stop: threading.Event, pu
         on_message=_log_message,
         on_rule_error=_log_rule_error,
     )
+    copier = _copier(store, state)
     bells = {receiver: threading.Event() for receiver in config.receivers}
     with ThreadPoolExecutor(len(bells) or 1, "alert-sender") as threads:
         senders = [
@@ -82,6 +86,8 @@ def _serve(store: Store, config: Config, links: Links, stop: threading.Event, pu
                     pulse.waiting(str(error))
                 for bell in bells.values():
                     bell.set()
+                if copier:
+                    copier.step(now())
                 stop.wait(CHECK_EVERY_S)
         finally:
             stop.set()
@@ -89,6 +95,12 @@ def _serve(store: Store, config: Config, links: Links, stop: threading.Event, pu
                 bell.set()
     for sender in senders:
         sender.result()  # a sender's crash ends the service, where it cannot go unnoticed
+
+
+def _copier(store: Store, state: AlertState) -> Copier | None:
+    if not isinstance(store, OpenSearchStore):
+        return None
+    return Copier(state, IncidentIndex(store.client, store.names))
 
 
 def _deliver(sender: Sender, bell: threading.Event, stop: threading.Event) -> None:

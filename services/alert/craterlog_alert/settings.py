@@ -5,6 +5,8 @@ from pathlib import Path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from craterlog_dashboards import DEFAULT_TENANT
+
 
 class AlertSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="CRATERLOG_", env_ignore_empty=True)
@@ -16,6 +18,6 @@ class AlertSettings(BaseSettings):
     webhook_secret_file: Path | None = Field(
         default=None, description="A file that holds that secret."
     )
-    dashboards_tenant: str | None = Field(
-        default=None, description="The tenant that links to Dashboards name."
+    dashboards_tenant: str = Field(
+        default=DEFAULT_TENANT, description="The tenant that links to Dashboards name."
     )

@@ -6,8 +6,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from craterlog_alert.records import Arrivals, Case, Delivery, Heartbeat, Incident, Silence
+from craterlog_alert.records import Arrivals, Case, Delivery, Heartbeat, Silence
 from craterlog_core.errors import StoreError
+from craterlog_core.incidents import CASES, Incident
 from craterlog_store.interface import Document, Documents
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ class AlertState:
     """Shelves that are read every second hold only what is under way; the rest moves on."""
 
     def __init__(self, documents: Documents) -> None:
-        self.cases = Shelf(documents, "alert-case", Case)
+        self.cases = Shelf(documents, CASES, Case)
         self.last_resolved = Shelf(documents, "alert-last-resolved", datetime)
         self.history = Shelf(documents, "alert-history", Incident)
         self.outbox = Shelf(documents, "alert-outbox", Delivery)

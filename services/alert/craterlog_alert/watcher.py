@@ -20,10 +20,11 @@ from craterlog_alert.config import Config
 from craterlog_alert.describe import Describer
 from craterlog_alert.links import Links
 from craterlog_alert.measure import Finding, Meter
-from craterlog_alert.records import Case, Delivery, Heartbeat, Incident, Message, Silence
+from craterlog_alert.records import Case, Delivery, Heartbeat, Message, Silence
 from craterlog_alert.rules import Rule
 from craterlog_alert.state import LATEST, AlertState, Stored
 from craterlog_core.errors import CraterlogError, QueryError, StoreError
+from craterlog_core.incidents import Incident
 from craterlog_store.interface import Store
 from craterlog_triage.marks import fingerprints_marked
 

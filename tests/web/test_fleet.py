@@ -1,4 +1,4 @@
-"""What the fleet page shows of the guard."""
+"""What the fleet page shows of failing hosts, silent ones and the guard."""
 
 import re
 from datetime import timedelta
@@ -6,6 +6,9 @@ from html import unescape
 
 from craterlog_core.machines import STRIKES
 from craterlog_store.conditions import where
+from craterlog_web.site import Site
+from craterlog_web.views.fleet import FleetParameters, fleet
+from tests.support.alerts import Scene, put_builds
 from tests.support.logs import NOON, make_classified
 from tests.support.stores import stored
 from tests.support.web import api, serving
@@ -47,3 +50,85 @@ def test_the_fleet_shows_who_is_out_what_was_held_and_the_suspects(store):
     assert [(each["crate"], len(each["hosts"])) for each in view["suspects"]] == [("hog", 2)]
     assert hits == [4, 4, 1]
     assert "<b>" not in page
+
+
+def ago(**length):
+    return NOON - timedelta(**length)
+
+
+def hosts_of(site, window="day"):
+    return {host.name: host for host in fleet(site, FleetParameters(window)).hosts}
+
+
+def test_a_failing_host_is_marked_with_since_when_the_evidence_and_its_incident(store, tmp_path):
+    scene = Scene(store, tmp_path)
+    scene.add(20, host="well")
+    scene.add(12, "no-space", host="sick", minutes_ago=4, finished_at=ago(days=400))
+    scene.add(3, host="sick")
+    scene.watcher.check()
+    [message] = scene.messages()
+    with serving(store, clock=scene.clock) as client:
+        (sick, well), page = api(client, "/fleet")["hosts"], client.get("/fleet").text
+    assert sick["failing"] | {"build_id": None} == {
+        "since": "2026-03-01T11:56:00Z",
+        "builds": 15,
+        "infrastructure": 12,
+        "build_id": None,
+        "failed_at": "2026-03-01T11:56:00Z",
+        "failure": "A case of no-space",
+        "evidence": "error: a case of no-space",
+    }
+    assert [incident["id"] for incident in sick["incidents"]] == [message.incident.id]
+    assert (well["failing"], well["incidents"]) == (None, [])
+    for shown in ("Failing since 2026-03-01 11:56:00 UTC", message.incident.id, ">06:00</text>"):
+        assert shown in page
+
+
+def test_with_no_alert_service_the_onset_is_traced_back_to_this_outage(sqlite_store):
+    for minutes in (300, *range(5, 100, 10)):
+        put_builds(sqlite_store, 6, "docker", at=ago(minutes=minutes))
+    site = Site(sqlite_store, patience_s=60, clock=lambda: NOON)
+    for window in ("hour", "day", "week", "all"):
+        assert hosts_of(site, window)["agent-1"].failing.since == ago(minutes=95)
+    later = Site(sqlite_store, patience_s=60, clock=lambda: NOON + timedelta(minutes=11))
+    assert hosts_of(later)["agent-1"].failing is None
+
+
+def test_one_failure_in_one_build_does_not_rank_first_and_a_silence_shows(sqlite_store):
+    put_builds(sqlite_store, 1, "docker", at=NOON, host="a-fluke")
+    put_builds(sqlite_store, 5, at=ago(hours=3), host="b-gone")
+    put_builds(sqlite_store, 97, at=NOON, host="c-flaky")
+    put_builds(sqlite_store, 3, "docker", at=NOON, host="c-flaky")
+    with serving(sqlite_store, clock=lambda: NOON) as client:
+        hosts, page = api(client, "/fleet")["hosts"], client.get("/fleet").text
+    assert [(host["name"], host["failing"], host["silent"]) for host in hosts] == [
+        ("c-flaky", None, False),
+        ("b-gone", None, True),
+        ("a-fluke", None, False),
+    ]
+    assert page.count("silent for 3 h") == 1
+
+
+def test_the_page_is_current_while_the_count_of_the_past_is_old(sqlite_store, tmp_path):
+    scene = Scene(sqlite_store, tmp_path)
+    for minutes in (200, 15, 14, 0):
+        scene.add(1, minutes_ago=minutes)
+    site = Site(sqlite_store, patience_s=60, clock=scene.clock)
+    first = {}
+    count = site.fleets.get
+    # As while a slow count rests.
+    site.fleets.get = lambda key, *rest: first.get(key) or first.setdefault(key, count(key, *rest))
+    hosts_of(site)
+
+    scene.clock.advance(minutes=8)
+    scene.add(10, "no-space")
+    scene.add(1, host="new")
+    scene.watcher.check()
+    hosts = hosts_of(site)
+    assert {name: (h.builds, h.infrastructure) for name, h in hosts.items()} == {
+        "agent-1": (14, 10),
+        "new": (1, 0),
+    }
+    assert [part.builds for part in hosts["agent-1"].slices[-5:]] == [1, 0, 0, 3, 10]
+    assert hosts["agent-1"].failing.since == scene.clock.now
+    assert [incident.state for incident in hosts["agent-1"].incidents] == ["firing"]

@@ -1,34 +1,49 @@
-"""The machines that built, and how often each was at fault."""
+"""The machines that built, how often each was at fault, and which are failing now.
 
-from collections import Counter, defaultdict
+The past is counted in the background, since that can take long. The last minutes and the incidents
+are read for each request, so that the page cannot lag behind an alert.
+"""
+
+from collections import Counter
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
+import msgspec
 from msgspec import Meta, Struct
 
+from craterlog_core.incidents import CASES, Incident
 from craterlog_core.machines import STRIKES
-from craterlog_store.conditions import Exists, Not, Query, Range, all_of, where
+from craterlog_core.records import Build
+from craterlog_store.conditions import Query, all_of
 from craterlog_store.interface import Store
 from craterlog_triage.experiments import natural_order
-from craterlog_triage.outages import AGENT_ERROR, HELD_RESULT, standings
-from craterlog_triage.report_builder import largest_first
+from craterlog_triage.groups import largest_first
+from craterlog_triage.outages import AGENT_ERROR, standings
 from craterlog_triage.suspects import Suspect, find_suspects
+from craterlog_web import host_counts
 from craterlog_web.background_counts import StillCountingError
+from craterlog_web.host_counts import AT_FAULT, INSTANT, ON_A_HOST, RECENT, Tally, between, round_up
 from craterlog_web.site import Site
 
 Window = Literal["hour", "day", "week", "all"]
-# The length of a slice, and their number.
-_SLICES: dict[Window, tuple[timedelta, int]] = {
-    "hour": (timedelta(minutes=3), 20),
-    "day": (timedelta(hours=1), 24),
-    "week": (timedelta(hours=8), 21),
+
+
+class _Scale(NamedTuple):
+    slice: timedelta
+    slices: int
+    tick: timedelta
+
+
+_SCALES: dict[Window, _Scale] = {
+    "hour": _Scale(timedelta(minutes=3), 20, timedelta(minutes=15)),
+    "day": _Scale(timedelta(hours=1), 24, timedelta(hours=6)),
+    "week": _Scale(timedelta(hours=8), 21, timedelta(days=1)),
 }
-# An older count could show a dead host as busy, so the reader waits for a new one.
+# An older count would leave too much for each request to read, so the reader waits for a new one.
 _MAX_AGE = timedelta(minutes=10)
-_INSTANT = timedelta(milliseconds=1)
-_ON_A_HOST = Exists("host")
-_RECENT = timedelta(minutes=15)
+# Twice crater's limit for one command.
+_LONG_SILENCE = timedelta(minutes=30)
 _MAX_SUSPECTS = 50
 
 
@@ -39,6 +54,18 @@ class FleetParameters(Struct, frozen=True):
 class Slice(Struct, kw_only=True):
     builds: int = 0
     infrastructure: int = 0
+
+
+class Trouble(Struct, frozen=True, kw_only=True):
+    since: datetime
+    builds: int
+    """In the last 15 minutes."""
+    infrastructure: int
+    build_id: str | None
+    """Of the latest failure, which the rest is about too."""
+    failed_at: datetime | None
+    failure: str | None
+    evidence: str | None
 
 
 class Host(Struct, frozen=True, kw_only=True):
@@ -57,79 +84,160 @@ class Host(Struct, frozen=True, kw_only=True):
     out: bool
     """Whether its guard has it out now."""
     agent_errors: int
+    failing: Trouble | None
+    """Set while over a fifth of its recent builds are its fault, or an incident says so."""
+    silent: bool
+    """Whether it has sent nothing for half an hour."""
+    incidents: list[Incident]
+    """The open ones about this host."""
 
 
 class FleetView(Struct, frozen=True, kw_only=True):
     window: Window
     since: datetime | None
+    until: datetime | None
+    """The end of the last slice, which is still to come."""
+    ticks: list[datetime]
+    """Round times for a chart's axis."""
     counted_at: datetime
     hosts: list[Host]
-    """Every host that ever built, those that are out first, then by their share of faults."""
+    """Every host that ever built: those out or failing first, then by their faults."""
+    incidents: list[Incident]
+    """The open ones about several hosts, or about one that is not listed."""
     suspects: list[Suspect]
     """The crates that were building when a disk filled in the window."""
 
 
+class _Counts(NamedTuple):
+    slices: dict[datetime | None, dict[str, Tally]]
+    agent_errors: Counter[str]
+    last_builds: dict[str, Build]
+
+
+class _Past(NamedTuple):
+    until: datetime
+    counts: _Counts
+    onsets: dict[str, datetime]
+    suspects: list[Suspect]
+
+
 def fleet(site: Site, asked: FleetParameters) -> FleetView:
     """Builds and infrastructure failures by host."""
-    now = site.clock()
-    revision = f"{site.store.revision()} {now:%F %R}"  # the window moves even when no build comes
-    counted = site.fleets.get(
-        asked.window, revision, partial(_count, site.store, asked.window, now)
-    )
-    if counted is None or now - counted.value.counted_at > _MAX_AGE:
+    store, now, scale = site.store, site.clock(), _SCALES.get(asked.window)
+    revision = f"{store.revision()} {now:%F %R}"  # the window moves even when no build comes
+    counted = site.fleets.get(asked.window, revision, partial(_count_past, store, scale, now))
+    if counted is None or now - counted.value.until > RECENT + _MAX_AGE:
         raise StillCountingError
-    view: FleetView = counted.value
-    return view
-
-
-def _count(store: Store, window: Window, now: datetime) -> FleetView:
-    names = [name for (name,), _ in store.count_by(_ON_A_HOST, ["host"])]
-    since, periods = _periods(window, now)
-    slices = {name: [Slice() for _ in periods] for name in names}
-    causes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for at, period in enumerate(periods if names else ()):
-        for (name, blame, cause), builds in store.count_by(
-            all_of(period, Not(AGENT_ERROR)), ["host", "blame", "cause"]
-        ):
-            if name not in slices:  # its first build came a moment ago
-                continue
-            slices[name][at].builds += builds
-            if blame == "infrastructure":
-                slices[name][at].infrastructure += builds
-                causes[name][cause] += builds
-    whole = all_of(_ON_A_HOST, Range("received_at", since)) if since else _ON_A_HOST
-    held, errors = (
-        Counter({name: n for (name,), n in store.count_by(all_of(whole, kind), ["host"])})
-        for kind in (HELD_RESULT, AGENT_ERROR)
+    past: _Past = counted.value
+    incidents = _open_incidents(store)
+    hosts = _hosts(store, scale, past, incidents, now)
+    names = {host.name for host in hosts}
+    edges = _edges(scale, now) if scale else []
+    return FleetView(
+        window=asked.window,
+        since=edges[0] + INSTANT if edges else None,
+        until=edges[-1] if edges else None,
+        ticks=[edge for edge in edges if scale and edge == round_up(edge, scale.tick)],
+        counted_at=now,
+        hosts=sorted(hosts, key=_urgency),
+        incidents=[one for one in incidents if one.value not in names],
+        suspects=past.suspects,
     )
-    recent = standings(store, Range("received_at", now - _RECENT))
-    hosts = [
-        Host(
+
+
+def _edges(scale: _Scale, now: datetime) -> list[datetime]:
+    end = round_up(now, scale.slice)
+    return [end - scale.slice * back for back in range(scale.slices, -1, -1)]
+
+
+def _count_past(store: Store, scale: _Scale | None, now: datetime) -> _Past:
+    start, until = _edges(scale, now)[0] if scale else None, now - RECENT
+    counts = _count(store, scale, start, until, last_among=ON_A_HOST)
+    suspects = find_suspects(store, between(start, None))[:_MAX_SUSPECTS]
+    return _Past(until, counts, host_counts.onsets(store, until), suspects)
+
+
+def _count(
+    store: Store, scale: _Scale | None, after: datetime | None, until: datetime, last_among: Query
+) -> _Counts:
+    builds = between(after, until)
+    slices: dict[datetime | None, dict[str, Tally]] = {}
+    if scale and after:
+        slices.update(host_counts.sliced(store, after, until, scale.slice).items())
+    else:
+        slices[None] = host_counts.tallies(store, builds)
+    errors = store.count_by(all_of(builds, AGENT_ERROR), ["host"])
+    names = [name for (name,), _ in store.count_by(last_among, ["host"])]
+    last_builds = host_counts.last_builds(store, names, last_among)
+    return _Counts(slices, Counter({name: n for (name,), n in errors}), last_builds)
+
+
+def _hosts(
+    store: Store, scale: _Scale | None, past: _Past, incidents: list[Incident], now: datetime
+) -> list[Host]:
+    latest = between(past.until, None)
+    counts = past.counts, _count(store, scale, past.until, now, last_among=latest)
+    ends: list[datetime | None] = [*_edges(scale, now)[1:]] if scale else [None]
+    lately = between(now - RECENT, None)
+    recent, guards = host_counts.tallies(store, lately), standings(store, lately)
+
+    def host(name: str, last: Build) -> Host:
+        slices = [
+            sum((part.slices.get(end, {}).get(name, Tally()) for part in counts), Tally())
+            for end in ends
+        ]
+        whole, tally = sum(slices, Tally()), recent.get(name, Tally())
+        own = [incident for incident in incidents if incident.value == name]
+        out = name in guards and guards[name].strikes >= STRIKES
+        alarms = [one.since for one in own if one.situation.cause in whole.faults + tally.faults]
+        trouble = None
+        if out or tally.failing or alarms:
+            began = min(filter(None, [*alarms, past.onsets.get(name)]), default=None)
+            began = began or host_counts.first_fault(store, name, latest) or now
+            trouble = _trouble(store, name, tally, began)
+        return Host(
             name=name,
-            builds=sum(part.builds for part in slices[name]),
-            infrastructure=causes[name].total(),
-            causes=largest_first(causes[name]),
-            slices=slices[name],
+            builds=whole.builds,
+            infrastructure=whole.faults.total(),
+            causes=largest_first(whole.faults),
+            slices=[Slice(builds=s.builds, infrastructure=s.faults.total()) for s in slices],
             last_build_id=last.id,
             last_received_at=last.received_at,
-            held=held[name],
-            out=name in recent and recent[name].strikes >= STRIKES,
-            agent_errors=errors[name],
+            held=whole.held,
+            out=out,
+            agent_errors=sum(part.agent_errors[name] for part in counts),
+            failing=trouble,
+            silent=now - last.received_at > _LONG_SILENCE,
+            incidents=own,
         )
-        for name in sorted(names, key=natural_order)
-        for last in store.search(where(host=name), 1)
-    ]
-    hosts.sort(key=lambda host: (not host.out, -host.infrastructure / max(host.builds, 1)))
-    suspects = find_suspects(store, whole)[:_MAX_SUSPECTS] if names else []
-    return FleetView(window=window, since=since, counted_at=now, hosts=hosts, suspects=suspects)
+
+    last_builds = counts[0].last_builds | counts[1].last_builds
+    return [host(name, last_builds[name]) for name in sorted(last_builds, key=natural_order)]
 
 
-def _periods(window: Window, now: datetime) -> tuple[datetime | None, list[Query]]:
-    if window not in _SLICES:
-        return None, [_ON_A_HOST]
-    length, number = _SLICES[window]
-    starts = [now + _INSTANT - length * back for back in range(number, 0, -1)]
-    return starts[0], [
-        all_of(_ON_A_HOST, Range("received_at", start, start + length - _INSTANT))
-        for start in starts
-    ]
+def _trouble(store: Store, name: str, recent: Tally, since: datetime) -> Trouble:
+    faults = all_of(between(since - INSTANT, None), AT_FAULT)
+    example = host_counts.last_builds(store, [name], faults).get(name)
+    return Trouble(
+        since=since,
+        builds=recent.builds,
+        infrastructure=recent.faults.total(),
+        build_id=example.id if example else None,
+        failed_at=example.received_at if example else None,
+        failure=example.title if example else None,
+        evidence=example.evidence[0].text if example and example.evidence else None,
+    )
+
+
+def _open_incidents(store: Store) -> list[Incident]:
+    kept = (case.value["incident"] for case in store.documents.scan(CASES))
+    incidents = (msgspec.convert(one, Incident) for one in kept)
+    about_hosts = [one for one in incidents if one.per == "host" and not one.resolved_at]
+    return sorted(about_hosts, key=lambda incident: incident.opened_at)
+
+
+def _urgency(host: Host) -> tuple[object, ...]:
+    # Any machine fails once, and the share of a few builds says little.
+    faults = max(host.infrastructure - 1, 0) / (host.builds + 20)
+    calm = not host.out, not host.failing, not host.incidents
+    return *calm, -faults, -min(host.builds, 2), -host.infrastructure

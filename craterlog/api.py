@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from craterlog.embedded import classify_logs, import_logs
 from craterlog_classify.classifier import Classifier
@@ -19,15 +19,22 @@ from craterlog_sources.files import Reading
 from craterlog_sources.reader import read_sources
 from craterlog_store.lookup import find_build
 from craterlog_store.opening import DEFAULT_PREFIX, DEFAULT_STORE, open_store
+from craterlog_triage import retry
+from craterlog_triage.closing import closing_comment
+from craterlog_triage.expect import mark_matching, with_expected
+from craterlog_triage.experiments import find_runs, list_experiments
 from craterlog_triage.issue import Issue, issue_for
 from craterlog_triage.markdown import LogLinks
-from craterlog_triage.marks import find_fingerprint
+from craterlog_triage.marks import clear_mark, find_fingerprint, list_marks, set_marks
+from craterlog_triage.model import Mark as Mark
 from craterlog_triage.model import Report as Report
 from craterlog_triage.report import build_report, find_groups
 from craterlog_triage.reproduce.plan import plan_for
 from craterlog_triage.reproduce.script import script, short_form
-from craterlog_triage.search import read_query
+from craterlog_triage.reruns import remember_reruns, with_reruns
+from craterlog_triage.search import Search, read_query
 from craterlog_triage.sides import both_sides, named_build
+from craterlog_triage.since import with_since
 
 PathLike = str | os.PathLike[str]
 OnProblem = Callable[[InputError], None]
@@ -83,9 +90,80 @@ class Store:
             raise problems[0]
         return [self.report(name) for name in imported.experiments]
 
-    def report(self, experiment: str | None, *reruns: str) -> Report:
-        """The verdicts and groups of an experiment. None stands for the logs that name none."""
-        return build_report(self._store, [experiment, *reruns])
+    def report(
+        self,
+        experiment: str | None,
+        *reruns: str,
+        expect: str | None = None,
+        since: str | None = None,
+    ) -> Report:
+        """The verdicts and groups of an experiment. None stands for the logs that name none.
+
+        `expect` is a query for the breakage that was intended, and `since` an earlier run.
+        """
+        report = build_report(self._store, with_reruns(self._store, experiment, reruns))
+        if expect is not None:
+            report = with_expected(self._store, report, expect)
+        return report if since is None else with_since(self._store, report, since)
+
+    def summary(
+        self,
+        experiment: str | None,
+        *reruns: str,
+        expect: str | None = None,
+        since: str | None = None,
+        reports_url: str | None = None,
+    ) -> str:
+        """The comment that closes a triage, as Markdown."""
+        links = LogLinks(reports_url=base_url("reports_url", reports_url))
+        return closing_comment(self.report(experiment, *reruns, expect=expect, since=since), links)
+
+    def remember_reruns(self, experiment: str, *reruns: str) -> None:
+        """From now on the experiment is merged with just these. With none, it stands alone."""
+        remember_reruns(self._store, experiment, reruns)
+
+    def mark(
+        self,
+        state: str,
+        *groups: str,
+        query: str | None = None,
+        experiment: str | None = None,
+        link: str | None = None,
+        note: str | None = None,
+    ) -> list[Mark]:
+        """Marks these groups, or those whose crates all match; for one experiment, if named."""
+        if bool(groups) == (query is not None):
+            raise UsageError("give either groups or a query")
+        store = self._store
+        if query is not None:
+            return mark_matching(
+                store, query, state, link=link, note=note, only_in=experiment
+            ).marks
+        keys = [find_fingerprint(store, group) for group in groups]
+        return set_marks(store, keys, state, link=link, note=note, only_in=experiment)
+
+    def clear_mark(self, group: str, *, experiment: str | None = None) -> bool:
+        """Removes a group's mark for all runs, or that for one. False if there was none."""
+        return clear_mark(self._store, find_fingerprint(self._store, group), experiment)
+
+    def marks(self) -> list[Mark]:
+        """The oldest first."""
+        return list_marks(self._store)
+
+    def retry_list(self, experiment: str | None, *reruns: str) -> list[str]:
+        """The regressed, changed and untested crates, as craterbot's lists name them."""
+        return retry.retry_list(self._store, with_reruns(self._store, experiment, reruns)).entries
+
+    def craterbot_line(self, experiment: str, crates_url: str, *, end: str | None = None) -> str:
+        """The comment that runs the list at `crates_url`, on another end toolchain if given."""
+        runs = find_runs(self._store, with_reruns(self._store, experiment))
+        taken = [run.name for run in list_experiments(self._store)]
+        settings = retry.settings_of(self._store, experiment)
+        return retry.craterbot_line(runs, crates_url, taken, settings, end)
+
+    def skip_list(self, experiment: str | None, *reruns: str) -> list[str]:
+        """The flaky crates, as lines for crater's config.toml."""
+        return list(retry.skip_list(self._store, with_reruns(self._store, experiment, reruns)))
 
     def issue(
         self,
@@ -109,6 +187,13 @@ class Store:
 
     def count(self, query: str) -> int:
         return self._store.count(read_query(self._store, query))
+
+    def count_by(self, query: str, *fields: str) -> list[dict[str, Any]]:
+        """The hits by their values of these fields, the most first, as `search --by` has them."""
+        if not fields:
+            raise UsageError("name a field to count by")
+        shares = Search(self._store, read_query(self._store, query)).shares(fields, None)
+        return [share.as_record(fields) for share in shares]
 
     def build(self, build_id: str) -> Build:
         return find_build(self._store, build_id)

@@ -11,7 +11,7 @@ from rich.text import Text
 from craterlog.cli.output import text
 from craterlog_logtext.display import printable, shorten
 from craterlog_triage import wording
-from craterlog_triage.model import CrateName, Example, Group
+from craterlog_triage.model import CrateName, Example, Group, Mark
 
 COLOURS = {
     "regressed": "red",
@@ -75,8 +75,8 @@ def brief_groups(groups: Sequence[Group], width: int) -> Table:
     table.add_column(no_wrap=True, style="dim")
     for group in groups:
         table.add_row(f"{group.size:,}", _cut(titled(group)), text(group.fingerprint))
-        if group.mark and (group.mark.link or group.mark.note):
-            table.add_row("", _mark(group))
+        if facts := mark_facts(group.mark):
+            table.add_row("", facts)
     return table
 
 
@@ -96,8 +96,8 @@ def opening_lines(group: Group, *, whole: bool = False) -> Iterator[RenderableTy
     """What failed: the title, the cause, the mark and the evidence."""
     yield titled(group, "bold")
     yield text(f"{group.cause} · blame: {group.blame} · {group.fingerprint}", "dim")
-    if group.mark and (group.mark.link or group.mark.note):
-        yield _mark(group)
+    if facts := mark_facts(group.mark):
+        yield facts
     evidence = group.evidence if whole else group.evidence[:_EVIDENCE_LINES]
     digits = max((len(str(found.line)) for found in evidence), default=0)
     for position, found in enumerate(evidence):
@@ -107,8 +107,8 @@ def opening_lines(group: Group, *, whole: bool = False) -> Iterator[RenderableTy
         yield _hanging(f"{found.line:>{digits}} │", _cut(line) if position and not whole else line)
 
 
-def _mark(group: Group) -> Text:
-    parts = (group.mark.link, group.mark.note) if group.mark else ()
+def mark_facts(mark: Mark | None) -> Text:
+    parts = (mark.link, mark.note, wording.mark_origin(mark)) if mark else ()
     return text(" · ".join(filter(None, parts)), "green")
 
 

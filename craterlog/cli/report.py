@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 app = options.new_app()
 Run = Sequence[str | None]
-_MARKDOWN_GROUPS = 10
 
 
 @app.command()
@@ -35,6 +34,27 @@ def report(
         str | None, typer.Option(help="The experiment. Without it, each in the store.")
     ] = None,
     reruns: Reruns = None,
+    remember: Annotated[
+        bool, typer.Option("--remember", help="Keep the re-runs merged, here and in the pages.")
+    ] = False,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Take back --remember for this experiment.")
+    ] = False,
+    expect: Annotated[
+        str | None,
+        typer.Option(
+            metavar="QUERY", help="Set apart the regressed crates whose end build matches."
+        ),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="EARLIER", help="Say what became of the regressions of this earlier run."
+        ),
+    ] = None,
+    summary: Annotated[
+        bool, typer.Option("--summary", help="Print the comment that closes the triage.")
+    ] = False,
     limit: Annotated[
         int | None,
         typer.Option(min=1, help="Groups to show in each section. JSON and CSV always hold all."),
@@ -63,15 +83,36 @@ def report(
     """Compare a run's two toolchains: coverage, verdicts and groups, the most urgent first."""
     from craterlog_triage.markdown import LogLinks
     from craterlog_triage.marks import find_fingerprint
+    from craterlog_triage.reruns import with_reruns
 
     at_most_one(markdown=markdown, csv=as_csv, json=as_json)
     at_most_one(group=group, issue=issue, csv=as_csv)
     at_most_one(group=group, markdown=markdown)
+    at_most_one(summary=summary, markdown=markdown)
+    at_most_one(remember=remember, forget=forget)
+    asked = {"expect": expect is not None, "since": since is not None, "summary": summary}
+    for option, given in asked.items():
+        at_most_one(**{option: given}, group=group, issue=issue, csv=as_csv)
+    if remember and not reruns:
+        raise UsageError("--remember needs --rerun")
     if root is not None and not issue:
         raise UsageError("--root needs --issue")
     links = LogLinks(base_url("--web-url", web_url), base_url("--reports-url", reports_url))
     store_options = options.store_options(location, prefix)
     with open_store(location, prefix) as store:
+        if remember or forget:
+            _remember(store, chosen_run(store, experiment, reruns), forget)
+        if any(asked.values()):
+            found = _asked(store, chosen_run(store, experiment, reruns), expect, since, limit)
+            if summary:
+                _print_summary(found, links, as_json)
+            elif as_json:
+                print_json(found)
+            elif markdown:
+                _print_markdown([found], links, limit)
+            else:
+                _print_in_terminal(store, found, limit, store_options)
+            return
         if wanted := group or issue:
             fingerprint = find_fingerprint(store, wanted)
             run = run_of_group(store, fingerprint, experiment, reruns)
@@ -85,7 +126,7 @@ def report(
         if experiment is not None or reruns:
             runs = [chosen_run(store, experiment, reruns)]
         else:
-            runs = [[name] for name in experiment_names(store)]
+            runs = [with_reruns(store, name) for name in experiment_names(store)]
 
         if not runs:
             command = f"craterlog triage {store_options}".rstrip()
@@ -93,7 +134,7 @@ def report(
         elif as_csv:
             _print_csv(store, runs)
         elif markdown:
-            _print_markdown(store, runs, links, limit or _MARKDOWN_GROUPS)
+            _print_markdown((_overview(store, run, limit) for run in runs), links, limit)
         else:
             _print_runs(store, runs, as_json, store_options, limit)
 
@@ -103,8 +144,10 @@ def print_reports(
 ) -> None:
     """Prints the report of each experiment. None stands for the builds that name none."""
     from craterlog_triage.experiments import natural_order
+    from craterlog_triage.reruns import with_reruns
 
-    runs: list[Run] = [[name] for name in sorted(set(experiments), key=natural_order)]
+    names = sorted(set(experiments), key=natural_order)
+    runs: list[Run] = [with_reruns(store, name) for name in names]
     _print_runs(store, runs, as_json, store_options)
 
 
@@ -115,6 +158,33 @@ def _report(store: Store, run: Run, limit: int | None = None) -> "Report":
     found = report_and_keep(store, run)
     add_evidence(store, found, leading_groups(found, limit or 0))
     return found
+
+
+def _remember(store: Store, run: Run, forget: bool) -> None:
+    from craterlog_triage.reruns import remember_reruns
+
+    reruns = [] if forget else [name for name in run[1:] if name]
+    remember_reruns(store, run[0], reruns)
+    say(f"From now on, {run[0]} is merged with {', '.join(reruns) or 'no re-run'}.")
+
+
+def _asked(
+    store: Store, run: Run, expect: str | None, since: str | None, limit: int | None
+) -> "Report":
+    from craterlog_triage.expect import read_expectation, with_expected, without_expected
+    from craterlog_triage.report import add_evidence, leading_groups
+    from craterlog_triage.since import earlier_names, with_since
+
+    # A wrong call is refused before a large run is counted.
+    if expect is not None:
+        read_expectation(store, expect)
+    if since is not None:
+        earlier_names(store, run, since)
+    found = _report(store, run)
+    if expect is not None:
+        found = with_expected(store, found, expect)
+    add_evidence(store, found, leading_groups(without_expected(found), limit or 0))
+    return found if since is None else with_since(store, found, since)
 
 
 def _overview(store: Store, run: Run, limit: int | None) -> "Report":
@@ -137,9 +207,7 @@ def _print_runs(
             print_json(_report(store, run, limit))
         return
 
-    from craterlog.cli.report_view import print_report
     from craterlog.cli.unpaired_view import print_unpaired
-    from craterlog_triage.experiments import repeated_runs
 
     terminal = console()
     unpaired = []
@@ -148,18 +216,36 @@ def _print_runs(
         if not found.coverage.paired:
             unpaired.append(found)
             continue
-        print_report(terminal, found, limit, repeated_runs(store, found.experiment), store_options)
+        _print_in_terminal(store, found, limit, store_options)
         if unpaired or position + 1 < len(runs):
             terminal.line(2)
     if unpaired:
         print_unpaired(terminal, unpaired, limit)
 
 
-def _print_markdown(store: Store, runs: list[Run], links: "LogLinks", limit: int) -> None:
+def _print_in_terminal(
+    store: Store, found: "Report", limit: int | None, store_options: str
+) -> None:
+    from craterlog.cli.report_view import print_report
+    from craterlog_triage.experiments import repeated_runs
+
+    print_report(console(), found, limit, repeated_runs(store, found.experiment), store_options)
+
+
+def _print_markdown(reports: "Iterable[Report]", links: "LogLinks", limit: int | None) -> None:
     from craterlog_triage.markdown import report_markdown
 
-    pages = (report_markdown(_overview(store, run, limit), links, limit) for run in runs)
-    sys.stdout.write("\n".join(pages))
+    sys.stdout.write("\n".join(report_markdown(found, links, limit) for found in reports))
+
+
+def _print_summary(found: "Report", links: "LogLinks", as_json: bool) -> None:
+    from craterlog_triage.closing import closing_comment
+
+    comment = closing_comment(found, links)
+    if as_json:
+        print_json({"experiment": found.experiment, "summary": comment})
+    else:
+        sys.stdout.write(comment)
 
 
 def _print_csv(store: Store, runs: list[Run]) -> None:

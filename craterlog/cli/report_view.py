@@ -17,11 +17,12 @@ from craterlog.cli.group_view import (
     print_trimmed,
 )
 from craterlog.cli.output import text
+from craterlog.cli.signoff_view import expected_parts, since_parts
 from craterlog_triage import wording
+from craterlog_triage.expect import groups_in_full, without_expected
 from craterlog_triage.model import DISAGREEMENTS, NEW_FAILURES, Group, Report, Section
 from craterlog_triage.retry import RETRIED
 
-FULL_GROUPS = 10
 BRIEF_GROUPS = 5
 
 
@@ -33,7 +34,7 @@ def print_report(
     store_options: str = "",
 ) -> None:
     """Shows `limit` groups in each section. `repeats` are the runs that could be merged."""
-    steps = _next_steps(report, repeats)
+    steps = _next_steps(without_expected(report), repeats)
     print_trimmed(console, [*_parts(report, limit), *(heading("Next") if steps else ())])
     for purpose, command in steps:
         whole = text(f"{command} {store_options}".rstrip(), "not dim cyan")
@@ -59,6 +60,13 @@ def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
     yield from heading("Verdicts", wording.count(report.crates, "crate"))
     yield _verdicts(report, width)
     yield from _disagreements(report, width, limit or BRIEF_GROUPS)
+    if report.since is not None:
+        yield from heading("Since the earlier run")
+        yield from since_parts(report, limit)
+    if report.expected:
+        yield from heading("As intended", style="green")
+        yield from expected_parts(report.expected, width, limit)
+    report = without_expected(report)
     for section in report.sections:
         yield from _section(report, section, width, limit)
 
@@ -122,7 +130,7 @@ def _section(
     if verdict in NEW_FAILURES:
         # A group that someone has dealt with gives way to those that still wait.
         waiting = [group for group in groups if group.back or not group.mark]
-        full = sorted(waiting, key=lambda group: not group.back)[: limit or FULL_GROUPS]
+        full = sorted(waiting, key=lambda group: not group.back)[: limit or groups_in_full(report)]
         brief = [group for group in groups if group.mark and not group.back]
     brief = brief[: limit or BRIEF_GROUPS]
     for position, group in enumerate(full):
@@ -154,7 +162,7 @@ def _next_steps(report: Report, repeats: Sequence[str]) -> list[tuple[str, str]]
     run = _run_options(report.experiment, *report.reruns)
     steps = []
     if len(repeats) > 1 + len(report.reruns):
-        steps.append(("merge the re-runs", f"craterlog report {_run_options(*repeats)}"))
+        steps.append(("merge the re-runs", f"craterlog report {_run_options(*repeats)} --remember"))
     waiting = (g for g in report.groups if g.verdict in NEW_FAILURES and (g.back or not g.mark))
     if first := next(waiting, None):
         steps += [
@@ -167,6 +175,11 @@ def _next_steps(report: Report, repeats: Sequence[str]) -> list[tuple[str, str]]
         steps.append(("join, if one cause", f"craterlog mark {same_as}"))
     if any(report.verdicts[verdict] for verdict in RETRIED):
         steps.append(("run again", f"craterlog retry-list {run}"))
-    if report.verdicts.get("flaky"):
+    marked_flaky = any(group.mark and group.mark.state == "flaky" for group in report.groups)
+    if report.verdicts.get("flaky") or marked_flaky:
         steps.append(("skip the flaky", f"craterlog retry-list {run} --skip-list"))
+    if not first:
+        asked = ["--expect", report.expected.query] if report.expected else []
+        asked += ["--since", str(report.earlier.experiment)] if report.earlier else []
+        steps.append(("sign off", f"craterlog report {run} {shlex.join([*asked, '--summary'])}"))
     return steps

@@ -42,10 +42,19 @@ def retry_list(
             help="Print instead the `@craterbot run` line for the list, once it is at this URL.",
         ),
     ] = None,
+    end: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TOOLCHAIN",
+            help="With --craterbot, test this end toolchain: the next beta, or a fix.",
+        ),
+    ] = None,
     skip_list: Annotated[
         bool,
         typer.Option(
-            "--skip-list", help="Print instead the flaky crates, as lines for crater's config.toml."
+            "--skip-list",
+            help="Print instead the crates that a re-run or a mark calls flaky, as lines for"
+            " crater's config.toml.",
         ),
     ] = False,
     as_json: options.AsJson = False,
@@ -59,14 +68,14 @@ def retry_list(
     at_most_one(craterbot=craterbot, skip_list=skip_list)
     at_most_one(skip_list=skip_list, verdict=verdicts)
     at_most_one(skip_list=skip_list, cause=causes)
-    if skip_list and not reruns:
-        raise UsageError("--skip-list needs --rerun: only a re-run shows that a crate is flaky")
+    if end is not None and not craterbot:
+        raise UsageError("--end needs --craterbot")
     with open_store(location, prefix) as store:
         _check_filters(store, verdicts or [], causes or [])
         run = chosen_run(store, experiment, reruns)
         if craterbot:
             runs, settings = find_runs(store, run), retry.settings_of(store, run[0])
-            line = retry.craterbot_line(runs, craterbot, experiment_names(store), settings)
+            line = retry.craterbot_line(runs, craterbot, experiment_names(store), settings, end)
             _print_lines([line], "line", as_json)
             for name, value in settings._asdict().items():
                 if value is None:
@@ -77,7 +86,7 @@ def retry_list(
             if lines:
                 _print_lines(lines, "line", as_json)
             else:
-                say("No crate is flaky.")
+                say("No crate is flaky, by a re-run (--rerun) or by a mark.")
         else:
             _print_list(store, run, verdicts or list(retry.RETRIED), causes or [], as_json)
 

@@ -33,15 +33,20 @@ def experiment_names(store: Store, within: Query = EVERYTHING) -> list[str | Non
 
 def chosen_run(store: Store, experiment: str | None, reruns: list[str] | None) -> list[str | None]:
     """The experiment that was named, or else the only one there is, and then its re-runs."""
+    from craterlog_triage.reruns import remembered_reruns, with_reruns
+
     if experiment is not None:
-        return [experiment, *(reruns or ())]
-    names = [name for name in experiment_names(store) if name not in (reruns or ())]
+        return with_reruns(store, experiment, reruns or ())
+    merged = {
+        name for later in (reruns or (), *remembered_reruns(store).values()) for name in later
+    }
+    names = [name for name in experiment_names(store) if name not in merged]
     if not names:
         raise NotFoundError("the store has no run to work on; add one with `craterlog triage`")
     if len(names) > 1:
         listed = ", ".join(name for name in names[:10] if name)
         raise UsageError(f"name an experiment with --experiment; the store has {listed}")
-    return [*names, *(reruns or ())]
+    return with_reruns(store, names[0], reruns or ())
 
 
 def run_of_group(
@@ -52,11 +57,12 @@ def run_of_group(
     No option could name the logs of no experiment.
     """
     from craterlog_triage.regrouping import Grouping
+    from craterlog_triage.reruns import with_reruns
 
     if experiment is None and not reruns:
         names = experiment_names(store, Grouping(store).builds_of(fingerprint))
         if len(names) == 1:
-            return names
+            return with_reruns(store, names[0])
     return chosen_run(store, experiment, reruns)
 
 

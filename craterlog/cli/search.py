@@ -18,7 +18,7 @@ from craterlog_store.interface import Store
 from craterlog_store.opening import open_store
 from craterlog_store.printed import PrintedLine
 from craterlog_triage.experiments import find_runs
-from craterlog_triage.hit_counts import EXPERIMENT, shares_of_builds
+from craterlog_triage.hit_counts import EXPERIMENT, SHARE_COLUMNS, shares_of_builds
 from craterlog_triage.search import Search, as_record, read_query
 from craterlog_triage.spreadsheet import BUILD_COLUMNS, write_csv
 
@@ -144,12 +144,11 @@ def _print_counts(
 ) -> None:
     # One more than will be shown tells whether there are more.
     found = wanted.shares(fields, None if limit is None else limit + 1)
-    header = [*fields, "builds", "total", "share"]
-    rows = [(*values, part, whole, part / max(whole, 1)) for values, part, whole in found[:limit]]
+    rows = [share.as_record(fields) for share in found[:limit]]
     if as_json:
         for row in rows:
-            print_json(dict(zip(header, row, strict=True)))
+            print_json(row)
     elif as_csv:
-        write_csv(sys.stdout, header, rows)
+        write_csv(sys.stdout, [*fields, *SHARE_COLUMNS], (list(row.values()) for row in rows))
     else:
         print_shares(fields, found[:limit], more=len(found) > len(rows))

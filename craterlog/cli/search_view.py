@@ -56,7 +56,7 @@ def say_total(shown: int, runs: Sequence[Share]) -> None:
         return
     shares = [
         f"{share(builds, total)} of {name or 'those of no experiment'} ({builds:,} of {total:,})"
-        for (name,), builds, total in runs[:_RUNS_SHOWN]
+        for (name,), builds, total, _ in runs[:_RUNS_SHOWN]
     ]
     part = f", {shown:,} shown" if shown < hits else ""
     say(f"{count(hits, 'build')}{part}: {some_of(shares, len(runs))}.")
@@ -72,19 +72,22 @@ def print_shares(fields: Sequence[str], shares: Sequence[Share], *, more: bool) 
         return
     table = Table(box=None, header_style="dim", pad_edge=False)
     table.add_column("builds", justify="right", style="bold")
-    table.add_column("share", justify="right")
+    table.add_column("of hits", justify="right")
+    table.add_column("of all", justify="right")
     table.add_column(style="cyan", no_wrap=True)
     for field in fields:
         table.add_column(field, overflow="fold")
-    for values, builds, total in shares:
+    for values, builds, total, hits in shares:
         bar = "▇" * max(1, round(_BAR_CELLS * builds / shares[0].builds))
         cells = (
             text("(none)", "dim") if value is None else text(shorten(str(value), _VALUE_CHARS))
             for value in values
         )
-        table.add_row(f"{builds:,}", share(builds, total), bar, *cells)
+        table.add_row(f"{builds:,}", share(builds, hits), share(builds, total), bar, *cells)
     print_trimmed(console(), [table])
-    if shares and "experiment" not in fields:
-        say(f"Shares are of the {count(shares[0].total, 'build')} in the experiments with hits.")
+    if shares:
+        whole = f"the {count(shares[0].total, 'build')} in the experiments with hits"
+        whole = "all builds of each experiment" if "experiment" in fields else whole
+        say(f"Shares are of the {count(shares[0].hits, 'hit')}, and of {whole}.")
     if more:
         say("There are more values; --limit shows them.")

@@ -123,7 +123,14 @@ def test_a_regular_expression_can_be_narrowed_and_counted(folder):
     assert craterlog("search", r"-> src/\w+\.rs:\d", "--regex", "--count", cwd=folder).out == "1\n"
     narrowed = "--regex", "--within", "-cause:no-space", "--by", "cause"
     assert craterlog_json("search", r"could not \w+", *narrowed, cwd=folder) == [
-        {"cause": "compiler-error", "builds": 1, "total": 8, "share": 0.125}
+        {
+            "cause": "compiler-error",
+            "builds": 1,
+            "total": 8,
+            "share": 0.125,
+            "hits": 1,
+            "share_of_hits": 1,
+        }
     ]
 
 
@@ -186,7 +193,7 @@ def test_the_terminal_report_stays_short_and_puts_marked_groups_last(sqlite_stor
     assert [" ".join(line.split()) for line in lines[-10:-6]] == [
         "",
         "2 [expected] A case of compiler-error 1-000",
-        "a deliberate change",
+        "a deliberate change · marked on pr-1",
         "278 in 139 more groups",
     ]
 

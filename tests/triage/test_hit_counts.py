@@ -19,14 +19,22 @@ def test_hits_are_counted_by_any_field_as_shares_of_their_runs(store):
     hits = store.search(FAILED, 10)
 
     for fields, expected in {
-        ("experiment",): [(("pr-1",), 2, 4), (("pr-2",), 1, 2)],
-        ("error_codes",): [(("E2",), 2, 6), ((None,), 1, 6), (("E1",), 1, 6)],
-        ("dependency",): [((None,), 2, 6), (("syn",), 1, 6)],
-        ("details.signal", "spurious"): [((None, False), 2, 6), (("9", False), 1, 6)],
+        ("experiment",): [(("pr-1",), 2, 4, 3), (("pr-2",), 1, 2, 3)],
+        ("error_codes",): [(("E2",), 2, 6, 3), ((None,), 1, 6, 3), (("E1",), 1, 6, 3)],
+        ("dependency",): [((None,), 2, 6, 3), (("syn",), 1, 6, 3)],
+        ("details.signal", "spurious"): [((None, False), 2, 6, 3), (("9", False), 1, 6, 3)],
     }.items():
         assert shares_of_query(store, FAILED, fields) == expected
         assert shares_of_builds(store, hits, fields) == expected
-    assert shares_of_query(store, FAILED, ["cause"], 1) == [(("compiler-error",), 2, 6)]
+    assert shares_of_query(store, FAILED, ["cause"], 1) == [(("compiler-error",), 2, 6, 3)]
+    assert shares_of_query(store, FAILED, ["experiment"], 1)[0].as_record(["experiment"]) == {
+        "experiment": "pr-1",
+        "builds": 2,
+        "total": 4,
+        "share": 1 / 2,
+        "hits": 3,
+        "share_of_hits": 2 / 3,
+    }
     with pytest.raises(QueryError, match="cannot count by colour"):
         shares_of_query(store, FAILED, ["colour"])
 

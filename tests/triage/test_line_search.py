@@ -76,7 +76,7 @@ def test_hits_are_paged_counted_and_listed_past_logs_that_have_only_the_words(st
     paged = [hit.build.crate for first in (0, 30, 60) for hit in wanted.hits(30, first)]
     assert paged == latest
     assert [crate for (crate,) in wanted.rows(["crate"])] == sorted(latest)
-    assert (wanted.number(), wanted.shares(["side"], None)) == (80, [(("start",), 80, 240)])
+    assert (wanted.number(), wanted.shares(["side"], None)) == (80, [(("start",), 80, 240, 80)])
     assert [store.exceeds(wanted.candidates, builds) for builds in (239, 240)] == [True, False]
 
 

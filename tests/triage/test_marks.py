@@ -21,7 +21,7 @@ def test_other_runs_and_modes_show_a_mark_and_flag_a_fixed_group_that_is_back(st
 
     marks.set_mark(store, "1-ice", "fixed")
     put_run(store, {"pebble": (failed("ice"), PASSED)}, "pr-2")
-    put_run(store, CRASH, "pr-3")
+    put_run(store, {"pebble": (PASSED, failed("ice", toolchain="1.99.0"))}, "pr-3")
     assert [seen_in(name) for name in ("pr-1", "pr-1-docs", "pr-2", "pr-3")] == [
         *[("fixed", ISSUE, False)] * 3,
         ("fixed", ISSUE, True),
@@ -61,7 +61,7 @@ def test_a_wrong_mark_is_refused(sqlite_store, state, fields, reason):
     put_run(sqlite_store, CRASH)
     with pytest.raises(UsageError, match=reason):
         marks.set_mark(sqlite_store, "1-ice", state, **fields)
-    assert marks.read_marks(sqlite_store) == {}
+    assert marks.read_marks(sqlite_store) == []
 
 
 def test_a_group_is_found_by_the_start_of_its_fingerprint_or_by_a_build(store):

@@ -24,5 +24,5 @@ def test_a_patterns_hits_are_counted_by_root_as_a_querys_are(sqlite_store):
         {"a": (PASSED, failed(roots=(Root("syn", "1.0.0"), Root("syn", "2.0.0"), Root("time"))))},
     )
     by_pattern = Search(sqlite_store, EVERYTHING, "").shares(["roots"], None)
-    assert by_pattern == [((None,), 1, 2), (("syn",), 1, 2), (("time",), 1, 2)]
+    assert by_pattern == [((None,), 1, 2, 2), (("syn",), 1, 2, 2), (("time",), 1, 2, 2)]
     assert Search(sqlite_store, EVERYTHING).shares(["roots"], None) == by_pattern

@@ -1,6 +1,7 @@
 """The experiments in a store, and which toolchain is on which side."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -13,6 +14,7 @@ from craterlog_store.interface import Bucket, Store
 
 # What the guard held back is its host's history. Crater never saw it, so it is part of no run.
 IN_A_RUN = Not(Equals("held", True))
+_ONE_MODE = "; --since compares other toolchains, but in one mode too"
 
 
 class Experiment(Struct, frozen=True, kw_only=True):
@@ -32,6 +34,10 @@ class Experiment(Struct, frozen=True, kw_only=True):
         """Whether nothing that is known of the two says that they tested different things."""
         pairs = (self.start, other.start), (self.end, other.end), (self.mode, other.mode)
         return all(mine == theirs or None in (mine, theirs) for mine, theirs in pairs)
+
+
+def modes_agree(first: str | None, second: str | None) -> bool:
+    return first == second or None in (first, second)
 
 
 def in_experiments(names: Sequence[str | None]) -> Query:
@@ -90,12 +96,18 @@ def find_runs(store: Store, names: Sequence[str | None]) -> list[Experiment]:
         if name not in found:
             known = [bucket.values[0] for bucket in store.count_by(IN_A_RUN, ["experiment"], 10)]
             hint = ", ".join(sorted(filter(None, known), key=natural_order)) or "none"
-            raise NotFoundError(f"no experiment is named {name}; the store has {hint}")
+            missing = f"no experiment is named {name}"
+            if name is None:
+                missing = "no build is without an experiment"
+            raise NotFoundError(f"{missing}; the store has {hint}")
     first, *reruns = (found[name] for name in dict.fromkeys(names))
     for rerun in reruns:
         if not first.can_merge(rerun):
+            options = shlex.join(["--experiment", str(rerun.name), "--since", str(first.name)])
+            compare = f"; compare them with `craterlog report {options}`"
             raise UsageError(
                 f"{rerun.name} ({rerun.start} to {rerun.end}, {rerun.mode}) is no re-run of"
                 f" {first.name} ({first.start} to {first.end}, {first.mode})"
+                + (compare if modes_agree(first.mode, rerun.mode) else _ONE_MODE)
             )
     return [first, *reruns]

@@ -1,7 +1,7 @@
 """A search's hits counted by any field, as shares of the runs that they are in."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from craterlog_store.fields import DEPENDENCY, DETAILS, FIELDS, dependency_names
 from craterlog_store.interface import Bucket, Store
 
 EXPERIMENT = "experiment"
+SHARE_COLUMNS = ("builds", "total", "share", "hits", "share_of_hits")
 
 
 class Share(NamedTuple):
@@ -19,6 +20,13 @@ class Share(NamedTuple):
     builds: int
     total: int
     """All builds of the experiments that have hits; when counting by experiment, of that one."""
+    hits: int
+    """Under any value. A build with several values is one hit, so shares can add up to more."""
+
+    def as_record(self, fields: Sequence[str]) -> dict[str, Any]:
+        shares = self.builds / max(self.total, 1), self.builds / max(self.hits, 1)
+        row = *self.values, self.builds, self.total, shares[0], self.hits, shares[1]
+        return dict(zip([*fields, *SHARE_COLUMNS], row, strict=True))
 
 
 def check_countable(fields: Sequence[str]) -> None:
@@ -34,8 +42,9 @@ def shares_of_query(
     """The largest first."""
     check_countable(fields)
     buckets = store.count_by(query, fields, limit)
-    runs = buckets if list(fields) == [EXPERIMENT] else store.count_by(query, [EXPERIMENT])
-    return _shares(store, fields, buckets, {bucket.values[0] for bucket in runs})
+    is_by_run = list(fields) == [EXPERIMENT] and limit is None
+    runs = buckets if is_by_run else store.count_by(query, [EXPERIMENT])
+    return _shares(store, fields, buckets, {name: hits for (name,), hits in runs})
 
 
 def shares_of_builds(
@@ -44,12 +53,12 @@ def shares_of_builds(
     """The same for hits that the store cannot count, such as those of a regular expression."""
     check_countable(fields)
     counts: Counter[tuple[Any, ...]] = Counter()
-    experiments = set()
+    hits: Counter[str | None] = Counter()
     for build in builds:
-        experiments.add(build.experiment)
+        hits[build.experiment] += 1
         counts.update(product(*(_values(build, field) for field in fields)))
     ranked = sorted(counts, key=lambda key: (-counts[key], [(v is not None, v) for v in key]))
-    return _shares(store, fields, [Bucket(key, counts[key]) for key in ranked[:limit]], experiments)
+    return _shares(store, fields, [Bucket(key, counts[key]) for key in ranked[:limit]], hits)
 
 
 def _values(build: Build, field: str) -> Iterable[Any]:
@@ -65,11 +74,12 @@ def _values(build: Build, field: str) -> Iterable[Any]:
 
 
 def _shares(
-    store: Store, fields: Sequence[str], buckets: list[Bucket], experiments: set[str | None]
+    store: Store, fields: Sequence[str], buckets: list[Bucket], by_run: Mapping[str | None, int]
 ) -> list[Share]:
     sizes = {name: builds for (name,), builds in store.count_by(EVERYTHING, [EXPERIMENT])}
+    hits = sum(by_run.values())
     if EXPERIMENT in fields:
         column = fields.index(EXPERIMENT)
-        return [Share(*bucket, sizes.get(bucket.values[column], 0)) for bucket in buckets]
-    total = sum(sizes.get(name, 0) for name in experiments)
-    return [Share(*bucket, total) for bucket in buckets]
+        return [Share(*bucket, sizes.get(bucket.values[column], 0), hits) for bucket in buckets]
+    total = sum(sizes.get(name, 0) for name in by_run)
+    return [Share(*bucket, total, hits) for bucket in buckets]

@@ -11,11 +11,22 @@ from urllib.parse import quote
 
 from craterlog_logtext.display import printable, shorten
 from craterlog_triage import wording
-from craterlog_triage.model import DISAGREEMENTS, NEW_FAILURES, CrateName, Group, Report, Section
+from craterlog_triage.expect import groups_in_full, without_expected
+from craterlog_triage.model import (
+    DISAGREEMENTS,
+    CrateName,
+    DisagreementKind,
+    Group,
+    Mark,
+    Report,
+    Section,
+)
 
 MAX_LINE_CHARS = 300
+_GROUPS_SHOWN = 10
 _NAMES_SHOWN = 20
 _ROOTS_SHOWN = 5
+_QUIET_SECTIONS = ("flaky", "untested", "fixed", "unchanged")
 _BACKTICKS = re.compile("`+")
 _UNSAFE_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*]|[^ -~]')
 
@@ -90,16 +101,25 @@ def toolchains_of(report: Report) -> str:
     return f"{start} → {end}" + (f", {code(report.mode)}" if report.mode else "")
 
 
-def report_markdown(report: Report, links: LogLinks, groups_per_section: int = 10) -> str:
+def report_markdown(report: Report, links: LogLinks, limit: int | None = None) -> str:
+    """Shows `limit` groups in each section. What did not regress is folded."""
     blocks = [
         f"# {code(wording.run_name(report))}",
         f"{toolchains_of(report)}, {wording.count(report.crates, 'crate')}.",
         *_coverage(report),
         *_verdicts(report),
-        *_disagreements(report),
+        *_disagreements(report, "hidden-failure"),
+        *_since(report),
+        *_expected(report),
     ]
+    report, quiet = without_expected(report), list(_disagreements(report, "false-regression"))
     for section in report.sections:
-        blocks += _section(report, section, links, groups_per_section)
+        if section.name in _QUIET_SECTIONS:
+            quiet += _brief_section(report, section, links, limit or _GROUPS_SHOWN)
+        else:
+            blocks += _section(report, section, links, limit or groups_in_full(report))
+    if quiet:
+        blocks.append(folded("Crates that did not regress", "\n\n".join(quiet)))
     return "\n\n".join(blocks) + "\n"
 
 
@@ -127,30 +147,89 @@ def _verdicts(report: Report) -> Iterator[str]:
     yield "\n".join(rows)
 
 
-def _disagreements(report: Report) -> Iterator[str]:
-    for kind, heading in DISAGREEMENTS.items():
-        if items := [item for item in report.disagreements if item.kind == kind]:
-            yield f"### {heading}"
-            yield "\n".join(
-                f"- {item.size:,} {item.verdict} ({code(item.cause or 'passed')}),"
-                f" {code(item.comparison)} to crater: {_names(item.crates, item.size, 5)}"
-                for item in items
-            )
+def _disagreements(report: Report, kind: DisagreementKind) -> Iterator[str]:
+    if items := [item for item in report.disagreements if item.kind == kind]:
+        yield f"### {DISAGREEMENTS[kind]}"
+        yield "\n".join(
+            f"- {item.size:,} {item.verdict} ({code(item.cause or 'passed')}),"
+            f" {code(item.comparison)} to crater: {_names(item.crates, item.size, 5)}"
+            for item in items
+        )
 
 
 def _names(crates: Sequence[object], total: int, most: int) -> str:
     return wording.some_of([code(name) for name in crates[:most]], total)
 
 
-def _section(report: Report, section: Section, links: LogLinks, most: int) -> Iterator[str]:
-    groups = report.groups_in(section.name)[:most]
-    yield f"## {section.heading}"
-    yield f"{wording.count(section.crates, 'crate')} in {wording.count(section.groups, 'group')}."
-    for group in groups:
-        yield from _group(report, group, links)
+def _since(report: Report) -> Iterator[str]:
+    if report.since is None:
+        return
+    yield "## Since the earlier run"
+    yield wording.since_text(report, code)
+    rows = [
+        "| state | group | then | now | its crates | mark |",
+        "| --- | --- | ---: | ---: | --- | --- |",
+    ]
+    for one in report.since:
+        group = f"{code(one.title)} {code(one.fingerprint)}"
+        cells = wording.CHANGES[one.state], group, f"{one.before:,}", f"{one.after:,}"
+        row = *cells, wording.fates_text(one), _mark(one.mark) if one.mark else ""
+        rows.append("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |")
+    if report.since:
+        yield "\n".join(rows)
+
+
+def _expected(report: Report) -> Iterator[str]:
+    if expected := report.expected:
+        yield "## As intended"
+        yield wording.expected_text(expected, code)
+        if expected.roots:
+            yield f"Roots: {wording.tallied(expected.roots, _NAMES_SHOWN, code)}."
+        if expected.groups:
+            yield "\n".join(
+                f"- {code(one.title)}: {wording.matched_text(one)}, {code(one.fingerprint)}"
+                for one in expected.groups
+            )
+
+
+def _mark(mark: Mark) -> str:
+    facts = [
+        link(mark.state, mark.link) if mark.link else mark.state,
+        mark.note and code(mark.note),
+        wording.mark_origin(mark, code),
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def _size(section: Section) -> str:
+    return f"{wording.count(section.crates, 'crate')} in {wording.count(section.groups, 'group')}"
+
+
+def _not_shown(section: Section, groups: Sequence[Group]) -> Iterator[str]:
     if rest := section.groups - len(groups):
         crates = section.crates - sum(group.size for group in groups)
         yield f"Not shown: {wording.count(crates, 'crate')} in {wording.count(rest, 'group')}."
+
+
+def _section(report: Report, section: Section, links: LogLinks, most: int) -> Iterator[str]:
+    groups = report.groups_in(section.name)[:most]
+    yield f"## {section.heading}"
+    yield f"{_size(section)}."
+    for group in groups:
+        yield from _group(report, group, links)
+    yield from _not_shown(section, groups)
+
+
+def _brief_section(report: Report, section: Section, links: LogLinks, most: int) -> Iterator[str]:
+    groups = report.groups_in(section.name)[:most]
+    yield f"### {section.heading}: {_size(section)}"
+    yield "\n".join(
+        f"- {group.size:,} {code(group.title)}, {code(group.fingerprint)}:"
+        f" {_names(group.crates, group.size, 3)}; {logs_of(report, group, links)}"
+        + (f". Mark: {_mark(group.mark)}" if group.mark else "")
+        for group in groups
+    )
+    yield from _not_shown(section, groups)
 
 
 def _group(report: Report, group: Group, links: LogLinks) -> Iterator[str]:
@@ -161,17 +240,15 @@ def _group(report: Report, group: Group, links: LogLinks) -> Iterator[str]:
     ]
     if culprits := wording.culprit_text(group, quote=code):
         facts.append(f"Broken: {culprits}")
-    if group.mark and (group.mark.link or group.mark.note):
-        marked = link(group.mark.state, group.mark.link) if group.mark.link else group.mark.state
-        facts.append(f"Marked {marked}" + (f": {code(group.mark.note)}" if group.mark.note else ""))
+    if group.mark:
+        facts.append(f"Mark: {_mark(group.mark)}")
     example = CrateName(group.example.crate, group.example.version)
     facts.append(f"{code(example)}: {logs_of(report, group, links)}")
     yield "\n".join(f"- {fact}" for fact in facts)
     if group.evidence:
         yield fenced(line.text for line in group.evidence)
-    if group.verdict in NEW_FAILURES:
-        yield from group_details(group, _ROOTS_SHOWN)
-    if group.size > 1 and group.verdict in (*NEW_FAILURES, "flaky"):
+    yield from group_details(group, _ROOTS_SHOWN)
+    if group.size > 1:
         yield folded("Crates", _names(group.crates, group.size, _NAMES_SHOWN))
 
 

@@ -1,28 +1,32 @@
-"""What people decided about groups. A mark belongs to a group's key, so every run shows it.
+"""What people decided about groups. A mark belongs to a group's key, so every run shows it,
+unless it is limited to one experiment. There it counts before a mark that holds in all.
 
 A mark also follows its builds into other groups, without being copied. Of several that reach one
 group, the latest counts, and the others stay in sight until someone marks that group.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import get_args
+from hashlib import blake2b
+from typing import cast, get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_core.records import Build, now
-from craterlog_store.conditions import Prefix, where
+from craterlog_store.conditions import EVERYTHING, Prefix, Query, all_of, where
 from craterlog_store.interface import Store
 from craterlog_store.lookup import find_build
 from craterlog_triage import regrouping
 from craterlog_triage.crates import judge_crates
-from craterlog_triage.experiments import find_runs, repeated_runs
+from craterlog_triage.experiments import find_runs, in_experiments, list_experiments, repeated_runs
 from craterlog_triage.model import Mark as Mark
 from craterlog_triage.model import MarkState
 from craterlog_triage.regrouping import Decisions, Grouping, split_own_crate
+from craterlog_triage.reproduce.toolchain import Toolchain
+from craterlog_triage.reruns import remembered_reruns, with_reruns
 from craterlog_triage.verdicts import EXHAUSTION
 
 STATES: tuple[MarkState, ...] = get_args(MarkState)
@@ -31,16 +35,40 @@ MAX_LINK_CHARS = 2000
 _KIND = "mark"
 
 
-def read_marks(store: Store) -> dict[str, Mark]:
-    """Every mark, by the key that it was set on."""
-    return {found.key: msgspec.convert(found.value, Mark) for found in store.documents.scan(_KIND)}
+def read_marks(store: Store) -> list[Mark]:
+    """Every mark as it was set, the oldest first."""
+    marks = (msgspec.convert(found.value, Mark) for found in store.documents.scan(_KIND))
+    return sorted(marks, key=lambda mark: mark.marked_at)
 
 
-def marks_by_group(store: Store) -> dict[str, list[Mark]]:
-    """The marks that reach each group. The first counts, and is under the group's own key."""
-    return {
-        key: [_under(key, first), *others] for key, (first, *others) in _reaching(store).items()
-    }
+def _document(key: str, only_in: str | None) -> str:
+    if only_in is None:
+        return key
+    return f"{key}@{blake2b(only_in.encode(errors='replace'), digest_size=10).hexdigest()}"
+
+
+def list_marks(store: Store) -> list[Mark]:
+    """Those that were set, and those that count for a group they followed builds into."""
+    found = {(mark.fingerprint, mark.only_in): mark for mark in read_marks(store)}
+    for key, marks in _reaching(store).items():
+        found |= {(key, mark.only_in): _under(key, mark) for mark in reversed(marks)}
+    return sorted(found.values(), key=lambda mark: mark.marked_at)
+
+
+def marks_by_group(store: Store, experiments: Sequence[str | None] = ()) -> dict[str, list[Mark]]:
+    """The marks that reach each group in a run and its re-runs; with none, those for all runs.
+
+    The first counts, and is under the group's own key.
+    """
+    reached, scopes = _reaching(store), {None, *experiments}
+    if experiments and any(mark.only_in for marks in reached.values() for mark in marks):
+        scopes |= {run for run, later in remembered_reruns(store).items() if scopes & set(later)}
+    found = {}
+    for key, marks in reached.items():
+        if held := [mark for mark in marks if mark.only_in in scopes]:
+            first, *others = sorted(held, key=lambda mark: mark.only_in is None)
+            found[key] = [_under(key, first), *others]
+    return found
 
 
 def _under(key: str, mark: Mark) -> Mark:
@@ -55,13 +83,13 @@ def _reaching(store: Store) -> dict[str, list[Mark]]:
         return {}
     decisions = regrouping.read_decisions(store)
     successors = defaultdict(list, {key: [*new] for key, new in decisions.successors.items()})
-    old = {split_own_crate(key)[0] for key in marks if key.startswith("v1-")}
+    old = {split_own_crate(key)[0] for key in _keys(marks) if key.startswith("v1-")}
     for fingerprint, v1 in regrouping.both_versions(store, "fingerprint_v1", old):
         successors[v1 or ""].append(fingerprint)
 
     reached: defaultdict[str, list[Mark]] = defaultdict(list)
-    for key, mark in sorted(marks.items(), key=lambda item: item[1].marked_at, reverse=True):
-        fingerprint, own_crate = split_own_crate(key)
+    for mark in sorted(marks, key=lambda mark: mark.marked_at, reverse=True):
+        fingerprint, own_crate = split_own_crate(mark.fingerprint)
         heirs, groups = [fingerprint], set()
         for heir in heirs:
             if _stamp(mark) not in decisions.overruled.get(heir + own_crate, ()):
@@ -73,19 +101,36 @@ def _reaching(store: Store) -> dict[str, list[Mark]]:
     return dict(reached)
 
 
+def _keys(marks: list[Mark]) -> set[str]:
+    return {mark.fingerprint for mark in marks}
+
+
 def _stamp(mark: Mark) -> str:
-    return f"{mark.fingerprint} {mark.marked_at.isoformat()}"
+    return f"{_document(mark.fingerprint, mark.only_in)} {mark.marked_at.isoformat()}"
 
 
-def get_mark(store: Store, key: str) -> Mark | None:
-    """The mark that counts for this key's group."""
+def get_mark(store: Store, key: str, experiments: Sequence[str | None] = ()) -> Mark | None:
+    """The mark that counts for this key's group, in a run and its re-runs if they are given."""
     group = regrouping.read_decisions(store).group_key(key)
-    return next(iter(marks_by_group(store).get(group, ())), None)
+    return next(iter(marks_by_group(store, experiments).get(group, ())), None)
 
 
-def fingerprints_marked(store: Store, *states: str) -> set[str]:
+def had_the_failure(store: Store, mark: Mark, toolchain: str | None) -> bool:
+    """Whether this compiler was known to fail so when the group was marked."""
+    known: Collection[str | None] = mark.toolchains
+    if not known and mark.experiments:  # the first release did not record them
+        known = [run.end for run in list_experiments(store, in_experiments(mark.experiments))]
+    compiler = Toolchain.parse(toolchain or "")
+    same = compiler.name in {Toolchain.parse(name).name for name in known if name}
+    return same and not compiler.moves
+
+
+def fingerprints_marked(
+    store: Store, *states: str, experiments: Sequence[str | None] = ()
+) -> set[str]:
     """The fingerprints whose builds are all in groups with a mark in one of these states."""
-    groups = {key for key, marks in marks_by_group(store).items() if marks[0].state in states}
+    found = marks_by_group(store, experiments)
+    groups = {key for key, marks in found.items() if marks[0].state in states}
     decisions = regrouping.read_decisions(store) if groups else Decisions()
     keys = groups | {key for key in decisions.joins if decisions.group_key(key) in groups}
     for part, split in reversed(decisions.splits.items()):
@@ -95,43 +140,78 @@ def fingerprints_marked(store: Store, *states: str) -> set[str]:
 
 
 def set_mark(
-    store: Store, fingerprint: str, state: str, *, link: str | None = None, note: str | None = None
+    store: Store,
+    fingerprint: str,
+    state: str,
+    *,
+    link: str | None = None,
+    note: str | None = None,
+    only_in: str | None = None,
 ) -> Mark:
-    """Marks a group. A link or note left as None stays as it was, and an empty one is removed.
+    return set_marks(store, [fingerprint], state, link=link, note=note, only_in=only_in)[0]
 
-    Raises UsageError for a mark that cannot be right, and NotFoundError for an unknown group.
+
+def set_marks(
+    store: Store,
+    keys: Sequence[str],
+    state: str,
+    *,
+    link: str | None = None,
+    note: str | None = None,
+    only_in: str | None = None,
+) -> list[Mark]:
+    """Marks groups. A link or note left as None stays as it was, and an empty one is removed.
+
+    Raises UsageError for a mark that cannot be right, and NotFoundError for an unknown group or
+    experiment. Then no group is marked.
     """
+    check_state(state)
+    grouping, reached = Grouping(store), _reaching(store)
+    within: Query = EVERYTHING
+    if only_in is not None:
+        runs = find_runs(store, with_reruns(store, only_in))
+        within = in_experiments([run.name for run in runs])
+    made = []
+    for key in dict.fromkeys(map(grouping.decisions.group_key, keys)):
+        earlier = reached.get(key, [])
+        old = next(iter(_in_scope(earlier, only_in) or _in_scope(earlier, None)), None)
+        failures = all_of(grouping.builds_of(key), within)
+        examples = store.search(failures, 1)
+        if examples:
+            title = examples[0].title
+        elif old and old.only_in == only_in:  # a mark outlives the builds that it was made on
+            title = old.title
+        else:
+            place = f" in {only_in}" if only_in else ""
+            raise NotFoundError(f"no group{place} has the fingerprint {key}")
+        seen = [bucket.values for bucket in store.count_by(failures, ["experiment", "toolchain"])]
+        mark = Mark(
+            fingerprint=key,
+            state=cast(MarkState, state),
+            link=(old.link if old and link is None else link) or None,
+            note=(old.note if old and note is None else note) or None,
+            title=title,
+            marked_at=now(),
+            experiments=tuple(sorted({name for name, _ in seen if name})),
+            only_in=only_in,
+            toolchains=tuple(sorted({toolchain for _, toolchain in seen if toolchain})),
+        )
+        _check(state, mark.link, mark.note)
+        made.append(mark)
+    for mark in made:
+        key = mark.fingerprint
+        store.documents.put(_KIND, _document(key, only_in), msgspec.to_builtins(mark))
+        _overrule(store, key, _in_scope(reached.get(key, []), only_in))
+    return made
+
+
+def _in_scope(marks: list[Mark], only_in: str | None) -> list[Mark]:
+    return [mark for mark in marks if mark.only_in == only_in]
+
+
+def check_state(state: str) -> None:
     if state not in STATES:
         raise UsageError(f"{state} is no state of a mark; use one of {', '.join(STATES)}")
-    grouping = Grouping(store)
-    fingerprint = grouping.decisions.group_key(fingerprint)
-    earlier = _reaching(store).get(fingerprint, [])
-    old = next(iter(earlier), None)
-    link = old.link if old and link is None else link
-    note = old.note if old and note is None else note
-    _check(state, link, note)
-
-    failures = grouping.builds_of(fingerprint)
-    examples = store.search(failures, 1)
-    if examples:
-        title = examples[0].title
-    elif old:  # a mark outlives the builds that it was made on
-        title = old.title
-    else:
-        raise NotFoundError(f"no group has the fingerprint {fingerprint}")
-    seen_in = {bucket.values[0] for bucket in store.count_by(failures, ["experiment"])}
-    mark = Mark(
-        fingerprint=fingerprint,
-        state=state,
-        link=link or None,
-        note=note or None,
-        title=title,
-        marked_at=now(),
-        experiments=tuple(sorted(filter(None, seen_in))),
-    )
-    store.documents.put(_KIND, fingerprint, msgspec.to_builtins(mark))
-    _overrule(store, fingerprint, earlier)
-    return mark
 
 
 def _check(state: str, link: str | None, note: str | None) -> None:
@@ -155,38 +235,38 @@ def _overrule(store: Store, key: str, marks: list[Mark]) -> None:
         regrouping.decide(store, lambda known: known.overruled.setdefault(key, []).extend(stamps))
 
 
-def clear_mark(store: Store, key: str) -> bool:
-    """Leaves a group with no mark, and says whether it had one."""
+def clear_mark(store: Store, key: str, only_in: str | None = None) -> bool:
+    """Removes a group's mark for all runs, or that for one, and says whether it had such a mark."""
     key = regrouping.read_decisions(store).group_key(key)
-    marks = _reaching(store).get(key, [])
+    marks = _in_scope(_reaching(store).get(key, []), only_in)
     _overrule(store, key, marks)
-    return store.documents.delete(_KIND, key) or bool(marks)
+    return store.documents.delete(_KIND, _document(key, only_in)) or bool(marks)
 
 
 def follow_moves(store: Store, moves: Mapping[str, Collection[str]]) -> int:
     """As `regrouping.follow`, for the marks of this moment. It can be repeated."""
-    return regrouping.follow(store, moves, read_marks(store)) if moves else 0
+    return regrouping.follow(store, moves, _keys(read_marks(store))) if moves else 0
 
 
 def split_group(store: Store, key: str, query: str) -> str:
-    """As `regrouping.split`. The part starts with the group's mark, and then goes its own way."""
-    mark = get_mark(store, key)
-    part = regrouping.split(store, key, query, mark.marked_at if mark else None)
-    if mark:
-        store.documents.swap(
-            _KIND, part, msgspec.to_builtins(replace(mark, fingerprint=part)), None
-        )
+    """As `regrouping.split`. The part starts with the group's marks, and then goes its own way."""
+    whole = regrouping.read_decisions(store).group_key(key)
+    marks = _reaching(store).get(whole, [])
+    part = regrouping.split(store, key, query, marks[0].marked_at if marks else None)
+    for mark in marks:  # the latest first, and a swap leaves that one in place
+        copy = msgspec.to_builtins(replace(_under(whole, mark), fingerprint=part))
+        store.documents.swap(_KIND, _document(part, mark.only_in), copy, None)
     return part
 
 
 def undo_regrouping(store: Store, key: str) -> str:
-    """As `regrouping.undo`. A part brings its mark back only if it was marked by itself."""
+    """As `regrouping.undo`. A part brings a mark back only if it was marked by itself."""
     split = regrouping.read_decisions(store).splits.get(key)
     done = regrouping.undo(store, key)
-    marks = read_marks(store)
-    undone = key not in regrouping.read_decisions(store).splits
-    if split and undone and key in marks and marks[key].marked_at == split.copied_mark_at:
-        store.documents.delete(_KIND, key)
+    if split and split.copied_mark_at and key not in regrouping.read_decisions(store).splits:
+        for mark in read_marks(store):
+            if mark.fingerprint == key and mark.marked_at <= split.copied_mark_at:
+                store.documents.delete(_KIND, _document(key, mark.only_in))
     return done
 
 
@@ -194,7 +274,8 @@ def find_fingerprint(store: Store, text: str) -> str:
     """The key that `text` is or starts, or that of the group of the build with this id."""
     grouping = Grouping(store)
     decisions = grouping.decisions
-    known = {*read_marks(store), *decisions.splits, *decisions.joins, *decisions.joins.values()}
+    known = {*decisions.splits, *decisions.joins, *decisions.joins.values()}
+    known |= _keys(read_marks(store))
     if text in known or (text and store.count(grouping.builds_of(text))):
         return text
     found = {key for key in known if text and key.startswith(text)}

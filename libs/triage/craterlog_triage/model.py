@@ -25,6 +25,10 @@ SECTIONS = {
 }
 
 MarkState = Literal["filed", "expected", "flaky", "fixed"]
+ChangeState = Literal["new", "still", "not-retested", "gone"]
+Fate = Literal[
+    "still", "mended", "updated", "fails-otherwise", "hidden", "untested", "other-version", "absent"
+]
 DisagreementKind = Literal["false-regression", "hidden-failure"]
 DISAGREEMENTS: dict[DisagreementKind, str] = {
     "false-regression": "Regressed to crater, but spurious as far as the logs show",
@@ -45,6 +49,10 @@ class Mark(Struct, frozen=True, kw_only=True):
     """Those that showed the failure when it was marked."""
     set_on: str | None = None
     """The key that it was set on, if it has followed builds from there."""
+    only_in: str | None = None
+    """The one experiment that it holds for. None for a mark that holds in all."""
+    toolchains: tuple[str, ...] = ()
+    """Those that had the failure when it was marked."""
 
 
 class CrateName(Struct, frozen=True, gc=False):
@@ -243,7 +251,55 @@ class Disagreement(Struct, kw_only=True):
     crates: list[CrateName]
 
 
-class Report(Struct, kw_only=True):
+class ExpectedGroup(Struct, kw_only=True):
+    """A regressed group in which some crates broke as intended."""
+
+    fingerprint: str | None
+    title: str
+    matched: int
+    other: int
+    outside_errors: int
+    """Matches that rest on words outside the build's errors, as in a warning."""
+    crates: list[CrateName]
+    """Those that match."""
+    rest: Group | None
+    """The others, as a group of their own."""
+
+
+class Expected(Struct, kw_only=True):
+    """The regressed crates, counted by whether their end build matches a query."""
+
+    query: str
+    matched: int
+    other: int
+    roots: dict[str, int]
+    """The packages that fail in the matching builds, each with its number of those."""
+    groups: list[ExpectedGroup]
+
+
+class Change(Struct, kw_only=True):
+    """What became of a group that regressed in either of two runs."""
+
+    fingerprint: str | None
+    title: str
+    state: ChangeState
+    before: int
+    after: int
+    crates_before: list[CrateName]
+    crates_after: list[CrateName]
+    fates: dict[Fate, list[CrateName]]
+    """Each of `crates_before`, under what the later run shows of it."""
+    mark: Mark | None
+
+
+class EarlierRun(Struct, kw_only=True):
+    experiment: str | None
+    reruns: list[str]
+    start: str | None
+    end: str | None
+
+
+class Report(Struct, kw_only=True, omit_defaults=True):
     experiment: str | None
     reruns: list[str]
     start: str | None
@@ -257,6 +313,10 @@ class Report(Struct, kw_only=True):
     disagreements: list[Disagreement]
     sections: list[Section]
     groups: list[Group]
+    expected: Expected | None = None
+    since: list[Change] | None = None
+    earlier: EarlierRun | None = None
+    """The run that `since` compares with."""
 
     def groups_in(self, section: str) -> list[Group]:
         return [group for group in self.groups if group.section == section]

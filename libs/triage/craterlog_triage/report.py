@@ -15,7 +15,7 @@ from craterlog_triage.crates import judge_crates
 from craterlog_triage.experiments import IN_A_RUN, find_runs, in_experiments
 from craterlog_triage.groups import GroupBuilder, largest_first
 from craterlog_triage.history import add_history
-from craterlog_triage.marks import marks_by_group
+from craterlog_triage.marks import had_the_failure, marks_by_group
 from craterlog_triage.model import (
     NEW_FAILURES,
     SECTIONS,
@@ -77,7 +77,8 @@ def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
         sections=list(_sections(groups)),
         groups=groups,
     )
-    add_evidence(store, report, leading_groups(report, GROUPS_WITH_EVIDENCE, marks_by_group(store)))
+    marked = marks_by_group(store, experiments)
+    add_evidence(store, report, leading_groups(report, GROUPS_WITH_EVIDENCE, marked))
     _flag_new(store, report)
     return report
 
@@ -147,18 +148,22 @@ def _flag_new(store: Store, report: Report) -> None:
 
 
 def apply_marks(store: Store, report: Report) -> None:
-    marks = marks_by_group(store)
+    marks = marks_by_group(store, [report.experiment, *report.reruns])
     for group in report.groups if marks else ():
         if found := marks.get(group.fingerprint or "") or _marks_of_all_hangs(group, marks):
             mark = group.mark = found[0]
             group.other_marks = tuple(found[1:])
             group.new = None if group.new is None else False
-            group.back = (
-                mark.state == "fixed"
-                and group.verdict != "fixed"
-                and group.example.build_id == group.example.end_id
-                and group.example.experiment not in (None, *mark.experiments)
-            )
+            group.back = _is_back(store, report, group, mark)
+
+
+def _is_back(store: Store, report: Report, group: Group, mark: Mark) -> bool:
+    example = group.example
+    if mark.state != "fixed" or group.verdict == "fixed" or example.build_id != example.end_id:
+        return False
+    if {report.experiment, *report.reruns} & {None, *mark.experiments}:
+        return False
+    return not had_the_failure(store, mark, example.toolchain)
 
 
 def _marks_of_all_hangs(group: Group, marks: dict[str, list[Mark]]) -> list[Mark]:

@@ -11,11 +11,14 @@ from craterlog_store.conditions import Exists, all_of, any_of, where
 from craterlog_store.interface import Store
 from craterlog_triage.crates import JudgedCrate, judge_crates
 from craterlog_triage.experiments import Experiment, find_runs
+from craterlog_triage.marks import marks_by_group
 from craterlog_triage.model import Verdict
+from craterlog_triage.regrouping import Grouping
 
 RETRIED: tuple[Verdict, ...] = ("regressed", "changed", "untested")
 # Crater splits a list at white space, and one comma makes it refuse the whole list.
 _ENTRY = re.compile(r"reg/([\w-]+)/[^/]+|gh/([\w.-]+/[\w.-]+)", re.ASCII)
+_TOOLCHAIN = re.compile(r"(?:(?:master|try)#[0-9a-f]{40}|\w[\w.-]*)(?:\+\w+=[^+]+)*", re.ASCII)
 
 
 class RetryList(NamedTuple):
@@ -73,11 +76,18 @@ def retry_list(
 
 
 def skip_list(store: Store, experiments: Sequence[str | None]) -> Iterator[str]:
-    """The flaky crates of a run and its re-runs, as lines for crater's config.toml."""
+    """The crates that re-runs or a mark call flaky, as lines for crater's config.toml."""
+    runs, grouping = find_runs(store, experiments), Grouping(store)
+    marks = marks_by_group(store, experiments)
+    marked = {key for key, found in marks.items() if found[0].state == "flaky"}
     lines = []
-    for crate in judge_crates(store, find_runs(store, experiments)):
+    for crate in judge_crates(store, runs):
         failure = crate.judgement.failure
-        if crate.judgement.verdict == "flaky" and failure and (entry := entry_of(crate.crate_id)):
+        # Skipping the crates that met a sick machine would hide their regressions for good.
+        if failure is None or failure.blame == "infrastructure":
+            continue
+        is_flaky = crate.judgement.verdict == "flaky" or grouping.key_of(crate) in marked
+        if is_flaky and (entry := entry_of(crate.crate_id)):
             option, what = ("skip-tests", "test") if failure.phase == "test" else ("skip", "build")
             lines.append(SkipLine(entry, option, f"flaky {what}"))
     return skip_tables(lines)
@@ -131,17 +141,27 @@ def craterbot_line(
     crates_url: str,
     taken: Collection[str | None],
     settings: Settings,
+    end: str | None = None,
 ) -> str:
-    """The comment that starts a re-run of the list at `crates_url`, under a name not yet taken."""
+    """The comment that starts a run of the list at `crates_url`, under a name not yet taken."""
     run = runs[0]
+    if end is not None and not _TOOLCHAIN.fullmatch(end):
+        raise UsageError(
+            f"{end!r} is no toolchain; write it as 1.98.0-beta.2, beta-2026-07-14,"
+            " or master# or try# and a whole commit"
+        )
+    if end is not None and end == run.start:
+        raise UsageError(f"{end} is the start toolchain already, and crater needs two")
     if not crates_url.startswith(("https://", "http://")):
         raise UsageError(f"{crates_url} is no http or https URL; craterbot must fetch the list")
     if not (run.name and run.start and run.end and run.mode):
-        raise UsageError(f"the logs of {run.name} do not give both toolchains and the mode")
+        raise UsageError(
+            f"the logs of {run.name or 'no experiment'} do not give both toolchains and the mode"
+        )
     arguments = {
         "name": _next_name(runs[-1].name or run.name, taken),
         "start": run.start,
-        "end": run.end,
+        "end": end or run.end,
         "mode": run.mode,
         **({"cap-lints": settings.cap_lints} if settings.cap_lints else {}),
         **({"ignore-blacklist": "true"} if settings.ignore_blacklist else {}),

@@ -1,15 +1,22 @@
 """Phrases that the terminal, Markdown and the web pages share."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from craterlog_triage.model import (
     BrokenRoot,
     BrokenVersion,
+    Change,
+    ChangeState,
     Coverage,
     CrateName,
+    Expected,
+    ExpectedGroup,
+    Fate,
     Gap,
     Group,
     GroupedCrate,
+    Mark,
     Report,
 )
 
@@ -19,6 +26,22 @@ _GAPS = {
     "incomplete": "the log stops early",
     "skipped": "skipped on one side only",
     "unknown": "crater gave up on the build, and the log does not say why",
+}
+CHANGES: dict[ChangeState, str] = {
+    "new": "new",
+    "still": "still there",
+    "not-retested": "not retested",
+    "gone": "gone",
+}
+FATES: dict[Fate, str] = {
+    "still": "still failing",
+    "mended": "mended",
+    "updated": "mended, but with another commit or version of the root",
+    "fails-otherwise": "regressed in another way",
+    "hidden": "stopped by another failure",
+    "untested": "with no fair test",
+    "other-version": "tested only at another version",
+    "absent": "not in this run",
 }
 ROOT_COLUMNS = ("root", "broken (crates)", "built on the end", "remedy")
 _VERSIONS = 6
@@ -168,6 +191,58 @@ def group_remarks(group: Group, most: int, quote: Quote = str) -> Iterator[tuple
     for mark in group.other_marks[:most]:
         said = " ".join(map(quote, filter(None, (mark.link, mark.note))))
         yield "earlier", f"{quote(mark.fingerprint)} was marked {mark.state}. {said}".rstrip()
+
+
+def mark_origin(mark: Mark, quote: Quote = str) -> str:
+    """Where a mark was made. It is empty for one that was made on loose logs."""
+    if mark.only_in:
+        return f"for {quote(mark.only_in)} only"
+    names = some_of([quote(name) for name in mark.experiments[:3]], len(mark.experiments))
+    return names and f"marked on {names}"
+
+
+def origin_elsewhere(report: Report, mark: Mark, quote: Quote = str) -> str:
+    """The same, only for a mark that was made with another run in view."""
+    here = {report.experiment, *report.reruns}.intersection(mark.experiments)
+    return "" if here else mark_origin(mark, quote)
+
+
+def expected_text(expected: Expected, quote: Quote = str) -> str:
+    if not expected.matched:
+        return f"No regressed crate matches {quote(expected.query)}."
+    roots = f" from {count(len(expected.roots), 'root')}" if expected.roots else ""
+    others = f"{expected.other:,} regressed in other ways" if expected.other else "No other did"
+    return (
+        f"{count(expected.matched, 'crate')}{roots} regressed as intended,"
+        f" by {quote(expected.query)}. {others}."
+    )
+
+
+def matched_text(group: ExpectedGroup) -> str:
+    crates = count(group.matched + group.other, "crate")
+    text = f"{group.matched:,} of {crates}" if group.other else crates
+    if group.outside_errors:
+        text += f", {group.outside_errors:,} matching only outside the errors, as in a warning"
+    return text
+
+
+def since_text(report: Report, quote: Quote = str) -> str:
+    """The earlier run, and how many groups are in each state."""
+    if report.earlier is None:
+        return ""
+    earlier, states = report.earlier, Counter(change.state for change in report.since or ())
+    name = quote(" + ".join([earlier.experiment or "", *earlier.reruns]))
+    counts = ", ".join(f"{states[state]:,} {words}" for state, words in CHANGES.items())
+    found = f"of {count(states.total(), 'group')}, {counts}" if states else "neither run regressed"
+    text = f"Since {name}, which ended on {quote(earlier.end or '?')}: {found}."
+    if earlier.end == report.end and states["gone"]:
+        text += " Both runs name that toolchain, so what is gone may be flaky."
+    return text
+
+
+def fates_text(change: Change) -> str:
+    """What became of the crates that the group had."""
+    return ", ".join(f"{len(names):,} {FATES[fate]}" for fate, names in change.fates.items())
 
 
 def flag_of(group: Group) -> str | None:

@@ -19,9 +19,11 @@ from benchmarks.measure import print_row
 from craterlog_core.kafka.cluster import Cluster
 from craterlog_core.kafka.topics import create_topics
 from scripts.servers import pair
+from tests.agent.relay.wire import TYPE_ERROR
 from tests.support.agent import RelayProcess, largest_log, padded_log
 from tests.support.cli import wait_until
 from tests.support.crater import Agent, CraterServer, progress_json
+from tests.support.logs import FINISHED
 from tests.support.servers import delete_topics, new_prefix
 
 WORKERS = 8
@@ -38,8 +40,13 @@ def percentiles(samples):
     return f"{cuts[49]:.1f} / {cuts[98]:.1f}"
 
 
-def measure_delay(name, log, count, pause_s, server, relay):
-    body = json.dumps(progress_json("pebble", log)).encode()
+def failed_build(log):
+    """The guard reads the log of a failure, and takes crater's word for a pass."""
+    log = log.replace(FINISHED.encode(), TYPE_ERROR.format(crate="pebble").encode())
+    return json.dumps(progress_json("pebble", log, "build-fail:compiler-error(E0308)")).encode()
+
+
+def measure_delay(name, body, count, pause_s, server, relay):
     straight, relayed = Agent(server.url), Agent(relay.url)
     pairs = []
     for _ in range(count):
@@ -51,7 +58,7 @@ def measure_delay(name, log, count, pause_s, server, relay):
 
 
 def measure_largest_at_once(server, relay, rounds=3):
-    body = json.dumps(progress_json("boulder", largest_log())).encode()
+    body = failed_build(largest_log())
     all_here = threading.Barrier(WORKERS)
     server.script.extend([lambda: all_here.wait(60) and None] * WORKERS * rounds)
     with ThreadPoolExecutor(WORKERS) as workers:
@@ -63,26 +70,31 @@ def measure_largest_at_once(server, relay, rounds=3):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--results", type=int, default=1000, help="how many typical results")
-    results = parser.parse_args().results
+    parser.add_argument("--results", type=int, default=500, help="how many typical results")
+    parser.add_argument("--guard", action="store_true", help="run the relay with its guard on")
+    asked = parser.parse_args()
     kafka = os.environ.get("CRATERLOG_KAFKA") or pair.addresses().get("CRATERLOG_KAFKA")
     if not kafka:
         sys.exit("run `make servers`, or set CRATERLOG_KAFKA")
     prefix = new_prefix()
     create_topics(Cluster(kafka, prefix))
+    options = ["--kafka", kafka, "--prefix", prefix, *["--guard"] * asked.guard]
     try:
         with (
             tempfile.TemporaryDirectory() as folder,
             CraterServer(remembered=1) as server,
-            RelayProcess(Path(folder), server.url, "--kafka", kafka, "--prefix", prefix) as relay,
+            RelayProcess(Path(folder), server.url, *options) as relay,
         ):
             Agent(relay.url).record("pebble", b"a first result, which waits for Kafka")
             wait_until(lambda: relay.metric("results_delivered_total"))
             print("Times are the median / 99th percentile, in ms.\n")
             print_row("request", "count", "straight", "relayed", "added", "peak memory, MB")
             print_row(*["---"] * 6)
-            measure_delay("16 KB log", padded_log("pebble", 16_000), results, 0.03, server, relay)
-            measure_delay("7 MB", largest_log(), 10, 0.5, server, relay)
+            log = padded_log("pebble", 16_000)
+            passed = json.dumps(progress_json("pebble", log)).encode()
+            measure_delay("16 KB, passed", passed, asked.results, 0.03, server, relay)
+            measure_delay("16 KB, failed", failed_build(log), asked.results, 0.03, server, relay)
+            measure_delay("7 MB, failed", failed_build(largest_log()), 10, 0.5, server, relay)
             measure_largest_at_once(server, relay)
             print(f"\nDropped: {relay.metric('results_dropped_total'):.0f}")
     finally:

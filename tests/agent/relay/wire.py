@@ -34,7 +34,7 @@ overridden task result to broken:cargo-toml
 
 Caused by:
     invalid Cargo.toml syntax"""
-_TYPE_ERROR = """\
+TYPE_ERROR = """\
 [INFO] [stdout] error[E0308]: mismatched types
 [INFO] [stdout]  --> src/lib.rs:2:5
 [INFO] [stderr] error: could not compile `{crate}` (lib) due to 1 previous error
@@ -46,7 +46,7 @@ def result_of(crate, side, kind):
     header = f"[INFO] checking {crate}-0.3.1 against 1.94.0 for pr-1\n"
     result, log = {
         "passed": ("test-pass", crater_log(crate, FINISHED, side=side).decode()),
-        "compiler-error": ("build-fail:compiler-error(E0308)", crater_log(crate, _TYPE_ERROR, side=side).decode()),
+        "compiler-error": ("build-fail:compiler-error(E0308)", crater_log(crate, TYPE_ERROR, side=side).decode()),
         "oom": ("build-fail:oom", crater_log(crate, "", side=side).decode()),
         "no-space": ("error", header + _STORAGE_FULL),
         "fetch-failed": ("prepare-fail:unknown", _REGISTRY_DOWN),

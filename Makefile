@@ -44,6 +44,7 @@ bench: bench-one-machine bench-servers  ## Time everything beside its baseline; 
 
 bench-one-machine: .venv/installed-dev
 	$(BIN)/python -m benchmarks.one_machine $(if $(ARCHIVE),--archive $(ARCHIVE))
+	$(BIN)/python -m benchmarks.guard
 
 # Servers that were running before are used as they are, and left running.
 bench-servers: .venv/installed-dev
@@ -51,6 +52,7 @@ bench-servers: .venv/installed-dev
 	$(BIN)/python -m scripts.servers start --full-speed; . .servers/env; \
 	$(BIN)/python -m benchmarks.pipeline; \
 	$(BIN)/python -m benchmarks.relay; \
+	$(BIN)/python -m benchmarks.relay --guard; \
 	$(BIN)/python -m benchmarks.alert_latency --kafka $$CRATERLOG_KAFKA --store $$CRATERLOG_STORE
 
 servers: .venv/installed  ## Start Kafka and OpenSearch on loopback

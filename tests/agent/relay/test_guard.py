@@ -2,7 +2,7 @@
 
 import io
 import json
-import os
+import subprocess
 import sys
 import tarfile
 from contextlib import contextmanager
@@ -237,7 +237,8 @@ def test_the_command_guards_with_kafka_down_and_its_own_disk_full(
 
 @pytest.mark.parametrize("ended_by", ["its limit", "the relay"])
 def test_a_command_that_hangs_is_killed_with_its_children(tmp_path, ended_by):
-    os.mkfifo(pipe := tmp_path / "pipe")
+    # Started here, so that a run which allows no programs skips the test before a thread waits.
+    subprocess.run(["mkfifo", pipe := tmp_path / "pipe"], check=True)
     # The pipe ends when the last process that has it open does.
     remedy = Remedy(
         f"sh -c 'exec >{pipe}; sleep 600 & echo began; wait'",

@@ -117,3 +117,18 @@ groups:
         annotations:
           summary: The relay on {{ $labels.instance }} lost results ({{ $labels.reason }}).
           runbook: docs/runbook.md#craterlogspooldrops
+
+      - alert: CraterlogHostStaysOut
+        expr: max by (instance) (craterlog_relay_guard_out{mode="on"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The guard on {{ $labels.instance }} has kept its machine out for 30 minutes.
+          runbook: docs/runbook.md#craterloghoststaysout
+
+      - alert: CraterlogGuardFaults
+        expr: sum by (instance) (increase(craterlog_relay_guard_faults_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The guard on {{ $labels.instance }} failed, and started afresh.
+          runbook: docs/runbook.md#craterlogguardfaults

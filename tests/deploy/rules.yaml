@@ -119,3 +119,21 @@ tests:
           - {labels: '{alertname="CraterlogRelayCutOff", instance="a"}', value: 1}
           - {labels: '{alertname="CraterlogSpoolFilling", instance="a"}', value: 1}
           - {labels: '{alertname="CraterlogSpoolDrops", instance="a"}', value: 1}
+
+  - name: a host that stays out, but not one that is back or in a dry run; and a guard that fails
+    interval: 1m
+    input_series:
+      - {series: 'craterlog_relay_guard_out{instance="a", mode="on"}', values: 1x40}
+      - {series: 'craterlog_relay_guard_out{instance="b", mode="on"}', values: 1x20 0x20}
+      - {series: 'craterlog_relay_guard_out{instance="c", mode="dry-run"}', values: 1x40}
+      - {series: 'craterlog_relay_guard_faults_total{instance="a", mode="on"}', values: 0x40}
+      - {series: 'craterlog_relay_guard_faults_total{instance="c", mode="dry-run"}', values: 0x30 1x10}
+    promql_expr_test:
+      - eval_time: 29m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing", alertname=~"Craterlog(Host|Guard).*"})
+        exp_samples: []
+      - eval_time: 35m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing", alertname=~"Craterlog(Host|Guard).*"})
+        exp_samples:
+          - {labels: '{alertname="CraterlogHostStaysOut", instance="a"}', value: 1}
+          - {labels: '{alertname="CraterlogGuardFaults", instance="c"}', value: 1}

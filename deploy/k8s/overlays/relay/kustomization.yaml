@@ -23,6 +23,9 @@ configMapGenerator:
       - CRATERLOG_METRICS_LISTEN=0.0.0.0:9464
       - CRATERLOG_SPOOL=/var/spool/craterlog
       - CRATERLOG_SPOOL_LIMIT_MIB=512
+      # Remove the second line once you trust what the guard logs. See docs/guard.md.
+      - CRATERLOG_GUARD=true
+      - CRATERLOG_GUARD_DRY_RUN=true
 
 patches:
   - path: sidecar.yaml

@@ -10,7 +10,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9464"
     spec:
-      # After the agent has gone: 35 seconds for a request in hand, and 5 for a last delivery.
+      # After the agent has gone: 3 seconds for a request in hand, and 5 for a last delivery.
       terminationGracePeriodSeconds: 60
       securityContext:
         fsGroup: 10001

@@ -40,6 +40,11 @@ def test_full_disks_cost_under_a_hundredth_of_what_they_did():
     assert 0 < guarded.lost.total() < unguarded.lost.total() / 100
 
 
+def test_a_disk_that_stays_full_does_not_spoil_the_last_crates_of_the_run():
+    scenario = Scenario(crates=300, hosts=2, full_disks=1, disk_full_s=(10_000 * HOUR,) * 2)
+    assert Simulation(scenario, 2).run().lost.total() == scenario.workers
+
+
 def test_a_healthy_fleet_is_left_alone():
     outcome = Simulation(Scenario(crates=10_000, unfetchable=0.01), 1).run()
     assert (outcome.taken_out, outcome.lost) == (0, {})

@@ -156,12 +156,13 @@ def test_a_probe_that_keeps_coming_back_gets_its_result_in_the_end(machine):
     assert probes == [HELD] * MAX_HOLDS + [FORWARDED]
 
 
-def test_once_the_queue_is_dry_a_crate_is_not_held_again_but_the_machine_stays_out(machine):
-    machine.fall_sick()
+@pytest.mark.parametrize(("fault", "again"), [(OFFLINE, FORWARDED), (FULL, HELD)])
+def test_once_the_queue_is_dry_a_failed_fetch_is_not_held_again(machine, fault, again):
+    machine.fall_sick(fault)
     crate = CrateKey("pr-1", "boulder", "1.0.0")
-    machine.probe(FULL, crate)
+    machine.probe(fault, crate)
     machine.policy.server_answered(None, machine.tick())
-    assert [machine.probe(FULL, crate), machine.probe(FULL)] == [FORWARDED, HELD]
+    assert [machine.probe(fault, crate), machine.probe(fault)] == [again, HELD]
 
 
 def test_the_wait_for_the_network_has_an_end_in_each_experiment(machine):

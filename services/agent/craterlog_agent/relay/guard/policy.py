@@ -179,13 +179,15 @@ class Policy:
         """A crate that fails everywhere must get its result, or its experiment would never end.
 
         But crater hands out its oldest crates first, so in a long outage the same ones come back
-        as probes. They get more chances, as long as the queue has other work in it.
+        as probes. They get more chances. Failed fetches get them only while the queue has other
+        work, since every run has crates that no host can fetch, and they would draw out its end.
         """
         before = self._holds.get(crate)
         if before is None:
             return True
-        other_work = before.dry_spells == self._dry_spells
-        return trouble.was_out and other_work and before.times < MAX_HOLDS
+        if FAILING_PART[trouble.cause] == "network" and before.dry_spells != self._dry_spells:
+            return False
+        return trouble.was_out and before.times < MAX_HOLDS
 
     def _note_health(self, job: _Job) -> None:
         for part, trouble in list(self._troubles.items()):

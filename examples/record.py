@@ -1,6 +1,6 @@
 """Builds the crates in `crates/` with real cargo, and writes the demo's logs in crater's framing.
 
-Usage: unshare --map-root-user --mount python examples/record.py
+Usage: unshare --map-root-user --mount python examples/record.py [EXPERIMENT...]
 """
 
 import hashlib
@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import tomllib
 from collections.abc import Iterable
@@ -16,7 +17,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).parent
-TOOLCHAINS = ("1.95.0", "nightly")
+TOOLCHAINS = {
+    "demo-1": ("1.95.0", "nightly"),
+    "demo-2": ("1.95.0", "nightly"),
+    "demo-3": ("1.95.0", "1.96.0"),
+}
 STEPS = (
     "build --frozen --message-format=json",
     "test --frozen --no-run --message-format=json",
@@ -25,10 +30,13 @@ STEPS = (
 CARGO_HOME = "/opt/rustwide/cargo-home"
 VENDORED = '[source.crates-io]\nreplace-with = "own"\n[source.own]\ndirectory = "{}/registry"\n'
 
-# The accidents of the first run, by crate and side. The re-run has none.
-FULL_DISKS = {("ledger", 1), ("sundial", 1), ("topiary", 1)}
-LOST_KEY = ("doormat", 1)
-RERUN = "boxwood doormat hedgerow ledger parterre sundial topiary trapdoor vintage"
+RETRY_LISTS = {
+    "demo-2": "boxwood doormat hedgerow ledger parterre sundial topiary trapdoor vintage",
+    "demo-3": "boxwood hedgerow parterre topiary trapdoor vintage",
+}
+# The accidents, which all happen on the end side.
+FULL_DISKS = {"demo-1": ("ledger", "sundial", "topiary"), "demo-3": ("topiary",)}
+LOST_KEY = ("demo-1", "doormat")
 
 
 def toolchain_name(toolchain: str) -> str:
@@ -100,10 +108,11 @@ def lay_out(scratch: Path, crate: str) -> None:
 
 def build(experiment: str, crate: str, version: str, side: int) -> tuple[str, str]:
     """Crater's result, and the log."""
-    toolchain, name = TOOLCHAINS[side], toolchain_name(TOOLCHAINS[side])
+    toolchain = TOOLCHAINS[experiment][side]
+    name = toolchain_name(toolchain)
     folder = f"/workspace/builds/worker-{len(crate) % 8}-tc{side + 1}"
     call = [f"{CARGO_HOME}/bin/cargo", f"+{name.removeprefix('master#')}"]
-    full_disk = experiment == "demo-1" and (crate, side) in FULL_DISKS
+    full_disk = side == 1 and crate in FULL_DISKS.get(experiment, ())
     lines = [
         f"[INFO] fetching crate {crate} {version}...",
         f"[INFO] testing {crate}-{version} against {name} for {experiment}",
@@ -114,7 +123,7 @@ def build(experiment: str, crate: str, version: str, side: int) -> tuple[str, st
     with tempfile.TemporaryDirectory() as scratch_name:
         scratch = Path(scratch_name)
         lay_out(scratch, crate)
-        if (experiment, (crate, side)) != ("demo-1", LOST_KEY):
+        if side == 0 or (experiment, crate) != LOST_KEY:
             (scratch / "tmp/doormat-key").touch()
         lines += cargo(scratch, toolchain, "generate-lockfile")[1]
         if full_disk:
@@ -160,10 +169,11 @@ def record(experiment: str, crates: list[str]) -> None:
         )
         folder = HERE / experiment / comparison(list(results), logs[1]) / "reg" / crate / version
         folder.mkdir(parents=True)
-        for toolchain, log in zip(TOOLCHAINS, logs, strict=True):
+        for toolchain, log in zip(TOOLCHAINS[experiment], logs, strict=True):
             (folder / f"{toolchain_name(toolchain)}.txt").write_text(log)
 
 
 if __name__ == "__main__":
-    record("demo-1", sorted(path.parent.name for path in HERE.glob("crates/*/Cargo.toml")))
-    record("demo-2", RERUN.split())
+    every_crate = sorted(path.parent.name for path in HERE.glob("crates/*/Cargo.toml"))
+    for wanted in sys.argv[1:] or TOOLCHAINS:
+        record(wanted, RETRY_LISTS.get(wanted, "").split() or every_crate)

@@ -2,10 +2,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from craterlog_core.records import Evidence
+from craterlog_triage.closing import closing_comment
+from craterlog_triage.expect import with_expected
 from craterlog_triage.issue import issue_for
 from craterlog_triage.markdown import LogLinks, logs_of, report_markdown
 from craterlog_triage.marks import set_mark
 from craterlog_triage.report import build_report
+from craterlog_triage.since import with_since
 from tests.support.logs import COMPILE_ERROR, crater_log
 from tests.support.runs import PASSED, failed, put_run
 
@@ -40,12 +43,32 @@ def test_what_a_log_says_stays_in_code(sqlite_store, said):
     report = build_report(sqlite_store, [said])
 
     issues = [issue_for(sqlite_store, report, group) for group in report.groups]
-    for markdown in (report_markdown(report, LogLinks()), *(issue.body for issue in issues)):
+    put_run(
+        sqlite_store, {"gone": (PASSED, broken | {"fingerprint": "v2-a"})}, f"{said}2", mode=said
+    )
+    asked = with_since(sqlite_store, with_expected(sqlite_store, report, "*"), f"{said}2")
+    pages = [report_markdown(one, LogLinks()) for one in (report, asked)]
+    pages += [*map(closing_comment, (report, asked)), *(issue.body for issue in issues)]
+    for markdown in pages:
         assert "@octocat" in markdown
         assert "octocat" not in outside_code(markdown)
         assert "\x1b" not in markdown
     assert not any("@o" in issue.title or "\n" in issue.title for issue in issues)
     assert all("Fingerprint:" in outside_code(issue.body) for issue in issues)
+
+
+def test_what_did_not_regress_is_folded(sqlite_store):
+    crates = {
+        "broken": (PASSED, failed("ice")),
+        "cramped": (PASSED, failed("no-space")),
+        "mended": (failed("linker-error"), PASSED),
+        "rotten": (failed(), failed()),
+    }
+    put_run(sqlite_store, crates)
+    markdown = report_markdown(build_report(sqlite_store, ["pr-1"]), LogLinks())
+    shown, _, folded = markdown.partition("<summary>Crates that did not regress")
+    assert [name for name in crates if name in shown] == ["broken"]
+    assert [name for name in crates if name in folded] == ["cramped", "mended", "rotten"]
 
 
 def test_an_issue_quotes_the_whole_diagnostic_and_fits_whatever_the_size(sqlite_store):

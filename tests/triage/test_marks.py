@@ -3,6 +3,7 @@ import pytest
 from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_triage import marks, regrouping
 from craterlog_triage.report import build_report
+from craterlog_triage.reruns import remember_reruns
 from tests.support.runs import PASSED, failed, put_run
 
 ISSUE = "https://tracker.example/issues/12"
@@ -26,6 +27,37 @@ def test_other_runs_and_modes_show_a_mark_and_flag_a_fixed_group_that_is_back(st
         *[("fixed", ISSUE, False)] * 3,
         ("fixed", ISSUE, True),
     ]
+
+
+def test_a_fixed_group_is_not_back_on_the_toolchain_that_had_it(sqlite_store):
+    def is_back(experiment, toolchain):
+        put_run(sqlite_store, {"pebble": (PASSED, failed("ice", toolchain=toolchain))}, experiment)
+        return build_report(sqlite_store, [experiment]).groups[0].back
+
+    put_run(sqlite_store, CRASH)
+    put_run(sqlite_store, {"pebble": (PASSED, failed("ice", toolchain="beta"))}, "pr-0")
+    marks.set_mark(sqlite_store, "1-ice", "fixed")
+    assert not is_back("pr-2", "1.95.0")
+    assert not is_back("pr-3", "1.95.0+rustflags=-O")
+    assert is_back("pr-4", "1.96.0")
+    assert is_back("pr-5", "beta")  # by now, that name may stand for another compiler
+
+
+def test_a_mark_for_one_experiment_holds_there_and_in_its_reruns_alone(store):
+    def states():
+        reports = (build_report(store, [name]) for name in ("pr-1", "pr-1-1", "beta-1"))
+        return [report.groups[0].mark and report.groups[0].mark.state for report in reports]
+
+    for name in ("pr-1", "pr-1-1", "beta-1"):
+        put_run(store, CRASH, name)
+    remember_reruns(store, "pr-1", ["pr-1-1"])
+    marks.set_mark(store, "1-ice", "expected", only_in="pr-1")
+    assert states() == ["expected", "expected", None]
+    assert marks.fingerprints_marked(store, "expected") == set()
+    marks.set_mark(store, "1-ice", "filed", link=ISSUE)
+    assert states() == ["expected", "expected", "filed"]
+    assert marks.clear_mark(store, "1-ice", "pr-1")
+    assert states() == ["filed"] * 3
 
 
 def test_marks_joins_and_splits_follow_builds_to_their_new_fingerprints(store):

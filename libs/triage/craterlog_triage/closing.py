@@ -117,12 +117,12 @@ def _parts(report: Report, links: LogLinks) -> Iterator[_Part]:
         rows = [_group_row(report, one, links) for one in groups if _standing(one) == standing]
         yield _Part(heading, rows, can_be_cut=standing not in ("back", "filed"))
     if expected := report.expected:
-        roots = wording.count(len(expected.roots), "root")
+        roots = f", from {wording.count(len(expected.roots), 'root')}" if expected.roots else ""
         rows = [
             _Row(f"{_title(one.title)}: {wording.matched_text(one)}", one.matched)
             for one in expected.groups
         ]
-        yield _Part(f"As intended, by {code(expected.query)}, from {roots}", rows)
+        yield _Part(f"As intended, by {code(expected.query)}{roots}", rows)
     for state, heading in (("not-retested", "Not retested"), ("gone", "Gone")):
         rows = [
             _Row(
@@ -153,9 +153,9 @@ def _title(title: str) -> str:
 def _group_row(report: Report, group: Group, links: LogLinks) -> _Row:
     crash = "**Compiler crash** " * (group.section == "compiler-crash")
     text = f"{crash}{_title(group.title)}: {wording.count(group.size, 'crate')}"
-    if group.verdict == "changed":
-        text += " that failed in another way before"
     text += _who(group)
+    if group.verdict == "changed":
+        text += " (already failing in another way)"
     if was := _then(report, group):
         text += f" ({was})"
     example = group.example
@@ -164,7 +164,7 @@ def _group_row(report: Report, group: Group, links: LogLinks) -> _Row:
     if url and not (group.mark and group.mark.link):
         text += f", {link('log', url)}"
     if _standing(group) == "waiting":
-        text += f", {code(group.fingerprint)}"
+        text += f" · {code(group.fingerprint)}"
     return _Row(text + _marked(report, group.mark), group.size)
 
 

@@ -1,0 +1,66 @@
+from craterlog_triage.closing import USUAL_LINES, closing_comment
+from craterlog_triage.expect import with_expected
+from craterlog_triage.marks import set_mark, set_marks
+from craterlog_triage.report import build_report
+from tests.support.runs import PASSED, failed, put_run
+
+ISSUE = "https://tracker.example/issues/12"
+
+
+def put_groups(store, number):
+    ends = {f"c{n}": failed(fingerprint=f"v2-{n}", title=f"Error {n}") for n in range(number)}
+    put_run(store, {name: (PASSED, end) for name, end in ends.items()} | {"calm": (PASSED, PASSED)})
+    return [end["fingerprint"] for end in ends.values()]
+
+
+def test_the_comment_says_where_each_regression_stands(sqlite_store):
+    put_groups(sqlite_store, 5)
+    put_run(sqlite_store, {"cramped": (PASSED, failed("no-space"))})
+    set_mark(sqlite_store, "v2-0", "filed", link=ISSUE)
+    set_mark(sqlite_store, "v2-1", "expected", note="a deliberate change")
+    set_mark(sqlite_store, "v2-2", "flaky")
+    report = with_expected(sqlite_store, build_report(sqlite_store, ["pr-1"]), "crate:c3")
+    assert closing_comment(report).splitlines() == [
+        "### Triage of `pr-1`",
+        "",
+        "`1.94.0` → `1.95.0`, `check-only`. 7 crates: 5 regressed, 1 untested, 1 unchanged.",
+        "",
+        "6 of 7 crates (85.7%) had a fair test. 1 did not: `no-space` (1).",
+        "",
+        "**Nobody has looked at these yet** (1 crate in 1 group)",
+        "- `Error 4`: 1 crate, `c4 0.3.1` · `v2-4`",
+        "",
+        "**Filed** (1 crate in 1 group)",
+        f"- `Error 0`: 1 crate, `c0 0.3.1`, [issue]({ISSUE})",
+        "",
+        "**Expected** (1 crate in 1 group)",
+        "- `Error 1`: 1 crate, `c1 0.3.1`, `a deliberate change`",
+        "",
+        "**Flaky** (1 crate in 1 group)",
+        "- `Error 2`: 1 crate, `c2 0.3.1`",
+        "",
+        "**As intended, by `crate:c3`** (1 crate in 1 group)",
+        "- `Error 3`: 1 crate",
+    ]
+
+
+def test_a_long_run_is_counted_and_no_crate_is_lost(sqlite_store):
+    keys = put_groups(sqlite_store, 150)
+    set_marks(sqlite_store, keys[:20], "filed", link=ISSUE)
+    set_marks(sqlite_store, keys[20:80], "expected")
+    comment = closing_comment(build_report(sqlite_store, ["pr-1"]))
+    lines = comment.splitlines()
+    counted = sum(int(line.split()[2]) for line in lines if line.startswith("- and "))
+    assert (len(lines) <= USUAL_LINES, comment.count(ISSUE)) == (True, 20)
+    assert comment.count("- `Error") + counted == 150
+
+
+def test_all_is_called_looked_at_only_when_it_is(sqlite_store):
+    def all_seen():
+        return "has been looked at" in closing_comment(build_report(sqlite_store, ["pr-1"]))
+
+    first, second = put_groups(sqlite_store, 2)
+    set_mark(sqlite_store, first, "expected")
+    assert not all_seen()
+    set_mark(sqlite_store, second, "flaky")
+    assert all_seen()

@@ -9,8 +9,6 @@ from craterlog.cli import options
 from craterlog.cli.output import print_json, say
 from craterlog.cli.run_options import Experiment, Reruns, at_most_one, chosen_run, experiment_names
 from craterlog_core.errors import UsageError
-from craterlog_core.vocabulary import CAUSES
-from craterlog_store.conditions import where
 from craterlog_store.interface import Store
 from craterlog_store.opening import open_store
 
@@ -71,7 +69,7 @@ def retry_list(
     if end is not None and not craterbot:
         raise UsageError("--end needs --craterbot")
     with open_store(location, prefix) as store:
-        _check_filters(store, verdicts or [], causes or [])
+        retry.check_filters(store, verdicts or [], causes or [])
         run = chosen_run(store, experiment, reruns)
         if craterbot:
             runs, settings = find_runs(store, run), retry.settings_of(store, run[0])
@@ -89,19 +87,6 @@ def retry_list(
                 say("No crate is flaky, by a re-run (--rerun) or by a mark.")
         else:
             _print_list(store, run, verdicts or list(retry.RETRIED), causes or [], as_json)
-
-
-def _check_filters(store: Store, verdicts: list[str], causes: list[str]) -> None:
-    """A mistyped filter must not pass for an empty list."""
-    from craterlog_triage.model import VERDICTS
-    from craterlog_triage.wording import gap_text
-
-    for verdict in verdicts:
-        if verdict not in VERDICTS:
-            raise UsageError(f"{verdict} is no verdict; use one of {', '.join(VERDICTS)}")
-    for cause in causes:
-        if cause not in CAUSES and not gap_text(cause) and not store.count(where(cause=cause)):
-            raise UsageError(f"{cause} is no cause; use one of {', '.join(CAUSES)}")
 
 
 def _print_lines(lines: list[str], key: str, as_json: bool) -> None:

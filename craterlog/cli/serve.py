@@ -3,6 +3,7 @@
 import signal
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +12,7 @@ from craterlog.cli import options
 from craterlog.cli.listen import MetricsListen, parse_listen
 from craterlog.cli.output import say
 from craterlog_core.urls import base_url
-from craterlog_store.opening import open_store
+from craterlog_store.opening import is_url, open_store
 
 app = options.new_app()
 
@@ -33,13 +34,21 @@ def serve(
     no_token: Annotated[
         bool, typer.Option("--no-token", help="Let anyone who can connect read every log.")
     ] = False,
+    allow_marks: Annotated[
+        bool,
+        typer.Option(
+            "--allow-marks",
+            envvar="CRATERLOG_WEB_ALLOW_MARKS",
+            help="Let whoever can read the pages mark, join and split groups there.",
+        ),
+    ] = False,
     web_url: options.WebUrl = None,
     reports_url: options.ReportsUrl = None,
     metrics_listen: MetricsListen = None,
     location: options.StoreLocation = options.DEFAULT_STORE,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
-    """Serve read-only web pages and a JSON API over the store."""
+    """Serve web pages and a JSON API over the store."""
     from craterlog_core.health import serve_health
     from craterlog_core.logs import configure_logging
     from craterlog_core.settings import load
@@ -59,9 +68,19 @@ def serve(
         listener = stack.enter_context(server.listen(host, port))
         if metrics_listen:
             stack.enter_context(serve_health(parse_listen("--metrics-listen", metrics_listen), []))
-        pages = server.make_server(create_app(Site(store, links), access))
+        site = Site(store, links, allows_marks=allow_marks, store_options=_naming(location, prefix))
+        pages = server.make_server(create_app(site, access))
         # Once drained, uvicorn raises the signal again for the handler that it found.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, pages.handle_exit)
         say(f"Serving on {server.address_of(listener)} until Ctrl-C.")
         pages.run([listener])
+
+
+def _naming(location: str, prefix: str) -> list[str]:
+    """Options that name the store from any folder and with any variables, less a password."""
+    if not is_url(location):
+        return ["--store", str(Path(location).resolve())]
+    from craterlog_store.opensearch.address import without_secrets
+
+    return ["--store", without_secrets(location), "--prefix", prefix]

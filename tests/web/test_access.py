@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from craterlog_core.errors import UsageError
 from craterlog_web import access
@@ -48,8 +49,8 @@ def test_every_view_needs_the_token(sqlite_store):
 
 def test_signing_in_returns_to_the_page_with_a_cookie_that_is_not_the_token(sqlite_store):
     with serving(sqlite_store, GUARDED) as client:
-        for wrong in ("wrong", TOKEN + " " * 5000):
-            assert "That is not the token" in client.post("/", data={"token": wrong}).text
+        assert "That is not the token" in client.post("/", data={"token": "wrong"}).text
+        assert client.post("/", data={"token": TOKEN + " " * 70_000}).status_code == 413
         answer = client.post("/search?q=cause:oom", data={"token": TOKEN})
         assert (answer.status_code, answer.headers["location"]) == (303, "/search?q=cause:oom")
         assert "HttpOnly" in answer.headers["set-cookie"]
@@ -105,7 +106,7 @@ def test_access_follows_from_where_it_listens(host, token, no_token, expected):
     decided = decide_access(
         WebSettings(token=token), host, "https://Logs.example", no_token=no_token
     )
-    assert decided == expected
+    assert decided == replace(expected, web_url="https://Logs.example")
     assert TOKEN not in repr(decided)
 
 

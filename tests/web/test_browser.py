@@ -34,6 +34,9 @@ EVERY_PAGE = [
     urls.group(MISMATCH, MARKUP),
     urls.build(HOSTILE[1].build.id),
     urls.build(HOSTILE[1].build.id, "diff"),
+    urls.of_run("/retry", MARKUP, list_url="https://lists.example/1"),
+    urls.of_run("/comparison", MARKUP, since="pr-1"),
+    urls.of_run("/summary", MARKUP),
     urls.search("onerror"),
     "/fleet?window=all",
 ]
@@ -138,7 +141,7 @@ def test_a_group_is_stepped_through_and_its_issue_copied_from_the_keyboard(page)
     press("e", build("basalt") + "#L11")
     page.keyboard.press("x")
     expect(page.locator("#L5")).to_be_visible()
-    press("u", "/groups/*")
+    press("u", "/groups/*#row-*")
 
     page.keyboard.press("c")
     expect(page.get_by_role("button", name="Copied")).to_be_visible()

@@ -35,7 +35,7 @@ def test_the_box_tells_a_line_from_a_query(sqlite_store):
 
 def shown_lines(page):
     """For each hit, its build and the line that it opens at, and the text that is marked."""
-    hits = re.findall(r'data-row="(\w+)" href="[^"]*#L(\d+)".*?<mark>(.*?)</mark>', page, re.S)
+    hits = re.findall(r'id="row-(\w+)" href="[^"]*#L(\d+)".*?<mark>(.*?)</mark>', page, re.S)
     return {build_id: (int(line), html.unescape(text)) for build_id, line, text in hits}
 
 

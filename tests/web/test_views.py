@@ -1,5 +1,6 @@
 """What each view shows. Those with the `store` fixture run on both back ends."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -145,6 +146,29 @@ def test_a_rerun_is_merged_and_stays_merged_down_to_the_build(sqlite_store):
         about = api(client, f"/builds/{id_of(builds, 'agate', 'end')}", **merged)["about"]
     assert crates_of(group) == ["agate", "basalt"]
     assert (about["verdict"], about["group"]["next"]["crate"]) == ("flaky", "basalt")
+    assert [(one["experiment"], one["end"]["outcome"]) for one in about["trials"]] == [
+        ("pr-1", "failed"),
+        ("pr-1-1", "passed"),
+    ]
+
+
+def test_the_causes_and_links_of_a_merged_run_are_merged_too(sqlite_store):
+    stored(sqlite_store, [*small_run(), *pair("flint", end="linker-error", experiment="pr-1-1")])
+    with serving(sqlite_store) as client:
+        causes = api(client, "/experiments/pr-1", rerun="pr-1-1")["causes"]
+        page = client.get("/experiments/pr-1?rerun=pr-1-1").text
+    assert {one["cause"]: one["end"] for one in causes} == {"compiler-error": 4, "linker-error": 1}
+    links = re.findall(r'href="(/(?:groups/|search\?|retry|summary|comparison)[^"]*)"', page)
+    assert links
+    assert [link for link in links if "pr-1-1" not in link] == []
+
+
+def test_a_trailing_slash_leads_to_the_page(sqlite_store):
+    stored(sqlite_store, small_run())
+    with serving(sqlite_store) as client:
+        for path, query in (("/experiments/pr-1", ""), ("/search", "?q=E0308"), ("/fleet", "")):
+            answer = client.get(f"{path}/{query}", follow_redirects=True)
+            assert (answer.status_code, answer.url.raw_path.decode()) == (200, path + query)
 
 
 def test_marks_and_builds_show_as_soon_as_they_change(sqlite_store):
@@ -163,12 +187,23 @@ def test_marks_and_builds_show_as_soon_as_they_change(sqlite_store):
         assert first_group()["size"] == 2
 
 
-def test_a_marked_group_gives_way_to_those_that_wait(sqlite_store):
-    stored(sqlite_store, [*small_run(), *pair("jasper", end="linker-error")])
-    set_mark(sqlite_store, MISMATCH, "expected")
+def test_a_marked_group_keeps_its_row_and_takes_no_room_from_those_that_wait(sqlite_store):
+    def listed(**asked):
+        view = api(client, "/experiments/pr-1", **asked)
+        return [group["fingerprint"] for group in view["report"]["groups"]]
+
+    keys = [f"key{n:02}" for n in range(30)]
+    stored(
+        sqlite_store, [b for key in keys for b in pair(key, end="compiler-error", fingerprint=key)]
+    )
+    for key in ("key03", "key29"):
+        set_mark(sqlite_store, key, "filed", link=f"https://issues.example/{key}")
     with serving(sqlite_store) as client:
-        groups = api(client, "/experiments/pr-1")["report"]["groups"]
-    assert [group["fingerprint"] for group in groups[:2]] == ["1-linker-error", MISMATCH]
+        assert listed() == [*keys[:21], "key29"]
+        assert 'href="https://issues.example/key29"' in client.get("/experiments/pr-1").text
+        assert listed(section="marked") == ["key03", "key29"]
+        assert listed(section="left") == keys[:3] + keys[4:29]
+        assert api(client, "/experiments/pr-1")["lists"]["left"]["groups"] == 28
 
 
 def test_a_failure_that_decided_no_verdict_still_has_a_page(sqlite_store):
@@ -220,6 +255,7 @@ def client(tmp_path_factory):
         ("/groups/1-ice", 404, "no build has the fingerprint 1-ice"),
         (f"/groups/{MISMATCH}?experiment=pr-2", 404, f"no build in pr-2 has the fingerprint {MISMATCH}"),
         ("/builds/10ne1y/diff", 404, "lonely has no log from the other toolchain to compare with"),
+        ("/summary", 404, "no build is without an experiment; the store has pr-1"),
         ("/nowhere", 404, "there is no page at this address"),
     ],
     ids=lambda value: str(value)[:30],
@@ -240,7 +276,7 @@ def test_the_description_names_each_route_with_the_fields_it_gives(client):
     described = {}
     for path, item in description["paths"].items():
         address = path.format(experiment="pr-1", fingerprint=MISMATCH, id=agate)
-        answer = client.get(address, params={"q": "*", "format": "crates"})
+        answer = client.get(address, params={"q": "*", "format": "crates", "experiment": "pr-1"})
         (media_type, content), *_ = item["get"]["responses"]["200"]["content"].items()
         assert answer.status_code == 200
         assert answer.headers["content-type"].startswith(media_type)
@@ -251,10 +287,22 @@ def test_the_description_names_each_route_with_the_fields_it_gives(client):
     assert described == {
         "/api/v1/experiments": [],
         "/api/v1/experiments/{experiment}": ["experiment", "rerun", "section", "page"],
-        "/api/v1/groups/{fingerprint}": ["fingerprint", "experiment", "rerun", "verdict", "page"],
+        "/api/v1/groups/{fingerprint}": [
+            "fingerprint",
+            "experiment",
+            "rerun",
+            "verdict",
+            "page",
+            "root",
+        ],
         "/api/v1/builds/{id}": ["id", "experiment", "rerun", "line"],
         "/api/v1/builds/{id}/diff": ["id", "experiment", "rerun"],
         "/api/v1/builds/{id}/log": ["id"],
+        "/api/v1/builds/{id}/reproduce": ["id"],
+        "/api/v1/retry": ["experiment", "rerun", "cause", "list_url", "end"],
+        "/api/v1/retry/download": ["experiment", "rerun", "cause"],
+        "/api/v1/comparison": ["experiment", "rerun", "since", "page"],
+        "/api/v1/summary": ["experiment", "rerun", "since", "expect"],
         "/api/v1/search": ["q", "line", "page"],
         "/api/v1/search/download": ["q", "line", "format"],
         "/api/v1/fleet": ["window"],

@@ -6,14 +6,16 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from craterlog_core.errors import UsageError
+from craterlog_core.vocabulary import CAUSES
 from craterlog_logtext.log import Log
 from craterlog_store.conditions import Exists, all_of, any_of, where
 from craterlog_store.interface import Store
 from craterlog_triage.crates import JudgedCrate, judge_crates
 from craterlog_triage.experiments import Experiment, find_runs
 from craterlog_triage.marks import marks_by_group
-from craterlog_triage.model import Verdict
+from craterlog_triage.model import VERDICTS, Verdict
 from craterlog_triage.regrouping import Grouping
+from craterlog_triage.wording import gap_text
 
 RETRIED: tuple[Verdict, ...] = ("regressed", "changed", "untested")
 # Crater splits a list at white space, and one comma makes it refuse the whole list.
@@ -34,6 +36,16 @@ def entry_of(crate_id: str | None) -> str | None:
     """As crater's lists name the crate, if they can."""
     match = _ENTRY.fullmatch(crate_id or "")
     return match and (match[1] or match[2])
+
+
+def check_filters(store: Store, verdicts: Collection[str], causes: Collection[str]) -> None:
+    """A mistyped filter must not pass for an empty list."""
+    for verdict in verdicts:
+        if verdict not in VERDICTS:
+            raise UsageError(f"{verdict} is no verdict; use one of {', '.join(VERDICTS)}")
+    for cause in causes:
+        if cause not in CAUSES and not gap_text(cause) and not store.count(where(cause=cause)):
+            raise UsageError(f"{cause} is no cause; use one of {', '.join(CAUSES)}")
 
 
 def retry_list(

@@ -1,10 +1,10 @@
-"""Who may read: the Host check on loopback, and the token."""
+"""Who may read and write: the Host check on loopback, the token, and where a form came from."""
 
 import hmac
 import time
 from collections.abc import Collection
 from ipaddress import ip_address
-from urllib.parse import parse_qs, quote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct
 from starlette.exceptions import HTTPException
@@ -12,18 +12,23 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from craterlog_web import urls
 from craterlog_web.problems import explain
 
 PROBES = ("/healthz", "/readyz")
 COOKIE = "craterlog_session"
 SESSION_S = 30 * 24 * 3600
-_MAX_FORM_BYTES = 4096
+SIGN_OUT = "/sign-out"
+# The longest note and link, with each character escaped.
+_MAX_FORM_BYTES = 64 * 1024
 
 
 class Access(Struct, frozen=True, kw_only=True):
     token: str | None = None
     hosts: Collection[str] | None = ()
     """The names to answer to besides loopback's own, or None for any."""
+    web_url: str | None = None
+    """Where others reach the pages."""
 
     def __repr__(self) -> str:
         return f"Access(token={self.token and '...'}, hosts={self.hosts})"
@@ -42,6 +47,7 @@ class Gate:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._hosts = access.hosts
+        self._public = urlsplit(access.web_url or "")
         self._token = (access.token or "").encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,27 +65,43 @@ class Gate:
                 " --web-url.\n",
                 421,
             )
-        if not self._token or path.startswith("/static/"):
+        state = request.scope.setdefault("state", {})
+        state["form"] = form = await _read_form(request) if request.method == "POST" else {}
+        if form is None:
+            return explain(request, HTTPException(413, "the form is too long"))
+        if self._token and not path.startswith("/static/"):
+            if "token" in form:
+                is_right = self._is_token(form["token"])
+                return (
+                    self._sign_in(request) if is_right else _ask(request, "that is not the token")
+                )
+            state["signed_in"] = self._has_session(request)
+            if not (state["signed_in"] or self._has_token(request) or path == SIGN_OUT):
+                return _ask(request, "a token is needed")
+        if request.method == "POST" and (reason := self._why_foreign(request)):
+            return explain(request, HTTPException(403, reason))
+        return None
+
+    def _why_foreign(self, request: Request) -> str | None:
+        """A browser says where a form was, and no page can make it lie. Scripts say nothing."""
+        headers = request.headers
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if site := headers.get("sec-fetch-site"):
+            is_own = site == "same-origin"
+        else:  # over plain HTTP, browsers send that header only to loopback
+            public = f"{self._public.scheme}://{self._public.netloc.lower()}"
+            is_own = origin in (None, f"http://{host}", f"https://{host}", public)
+        if not is_own:
+            return "the form came from another site, so nothing was changed"
+        # With no token and any Host, a site could point its own name here and be the same origin.
+        name = _host_name(host)
+        if self._token or name in ("localhost", self._public.hostname) or _is_address(name):
             return None
-        reason = "a token is needed"
-        if request.method == "POST":
-            if self._is_token(await _typed_token(request)):
-                return self._sign_in(request)
-            reason = "that is not the token"
-        elif self._has_token(request) or self._has_session(request):
-            return None
-        return explain(request, HTTPException(401, reason, {"WWW-Authenticate": "Bearer"}))
+        return "with no token, changes are taken only at an IP address or the host of --web-url"
 
     def _answers_to(self, header: str) -> bool:
-        if self._hosts is None:
-            return True
-        try:
-            address = urlsplit(f"//{header}")
-        except ValueError:
-            return False
-        host = address.hostname or ""
-        plain = address.netloc == header and "@" not in header
-        return plain and (is_loopback(host) or host in self._hosts)
+        host = _host_name(header)
+        return self._hosts is None or (bool(host) and (is_loopback(host) or host in self._hosts))
 
     def _is_token(self, given: str) -> bool:
         return hmac.compare_digest(given.strip().encode(), self._token)
@@ -100,10 +122,9 @@ class Gate:
         return genuine and int(expires) > time.time()
 
     def _sign_in(self, request: Request) -> Response:
-        # The form posts to the page that was asked for. One slash keeps the way back on this host.
-        path = "/" + quote(request.scope["raw_path"].lstrip(b"/"), safe="/%")
-        query = quote(request.scope["query_string"], safe="%&=+:*")
-        response = RedirectResponse(f"{path}?{query}" if query else path, 303)
+        # The form posts to the page that was asked for.
+        asked = urls.as_requested(request.scope["raw_path"], request.scope["query_string"])
+        response = RedirectResponse(asked, 303)
         response.set_cookie(
             COOKIE,
             self._session(str(int(time.time()) + SESSION_S)),
@@ -115,13 +136,40 @@ class Gate:
         return response
 
 
-async def _typed_token(request: Request) -> str:
+def sign_out(_: Request) -> Response:
+    response = RedirectResponse("/", 303)
+    response.delete_cookie(COOKIE)
+    return response
+
+
+def _ask(request: Request, reason: str) -> Response:
+    return explain(request, HTTPException(401, reason, {"WWW-Authenticate": "Bearer"}))
+
+
+def _host_name(header: str) -> str:
+    """Empty unless the header is a plain HOST[:PORT]."""
+    try:
+        address = urlsplit(f"//{header}")
+    except ValueError:
+        return ""
+    return (address.hostname or "") if address.netloc == header and "@" not in header else ""
+
+
+def _is_address(host: str) -> bool:
+    try:
+        return bool(ip_address(host).version)
+    except ValueError:
+        return False
+
+
+async def _read_form(request: Request) -> dict[str, str] | None:
+    """None unless all of it came."""
     body = b""
     try:
         async for part in request.stream():
             body += part
             if len(body) > _MAX_FORM_BYTES:
-                return ""
+                return None
     except ClientDisconnect:
-        return ""
-    return parse_qs(body.decode(errors="replace")).get("token", [""])[0]
+        return None
+    return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))

@@ -17,10 +17,10 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from craterlog_core.errors import CraterlogError
+from craterlog_core.errors import CraterlogError, NotFoundError, UsageError
 from craterlog_store.query import conjuncts
 from craterlog_web import urls
-from craterlog_web.access import Access, Gate
+from craterlog_web.access import SIGN_OUT, Access, Gate, sign_out
 from craterlog_web.background_counts import StillCountingError
 from craterlog_web.downloads import Download, as_download
 from craterlog_web.openapi import describe_api
@@ -37,7 +37,6 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Cache-Control": "private, no-cache",
 }
 REQUEST_SECONDS = Histogram(
     "craterlog_web_request_seconds", "The time taken to answer a request.", ["route", "status"]
@@ -76,6 +75,7 @@ def create_app(site: Site, access: Access) -> ASGIApp:
         Route("/healthz", alive),
         Route("/readyz", ready),
         Route("/find", find),
+        Route(SIGN_OUT, sign_out, methods=["POST"]),
         Route("/experiments", lambda _: RedirectResponse("/")),
         Route(f"{API}/openapi.json", lambda _: as_json(description())),
         Mount("/static", StaticFiles(packages=[("craterlog_web", "static")])),
@@ -83,12 +83,15 @@ def create_app(site: Site, access: Access) -> ASGIApp:
     for view in VIEWS:
         routes.append(Route(view.path, _endpoint(site, view, as_html=True)))
         routes.append(Route(view.api_path, _endpoint(site, view, as_html=False)))
+        if view.change:
+            routes.append(Route(view.path, _form_endpoint(site, view), methods=["POST"]))
     failures = CraterlogError, StillCountingError, HTTPException, Exception
     app = Starlette(
         routes=routes,
         middleware=[Middleware(Gate, access), Middleware(GZipMiddleware, compresslevel=1)],
         exception_handlers=dict.fromkeys(failures, explain),
     )
+    app.state.site = site
     app.router.redirect_slashes = False  # its redirects would repeat the Host that was sent
     return _with_headers_and_metrics(app)
 
@@ -113,6 +116,26 @@ def _endpoint(site: Site, view: View, *, as_html: bool) -> Callable[[Request], R
     return endpoint
 
 
+def _form_endpoint(site: Site, view: View) -> Callable[[Request], Response]:
+    parameters, _ = view.types
+
+    def endpoint(request: Request) -> Response:
+        assert view.change
+        assert view.template
+        request.scope["view"] = view.change.__name__
+        if not site.allows_marks:
+            reason = "these pages are read-only; `craterlog serve --allow-marks` takes marks"
+            raise HTTPException(405, reason, {"Allow": "GET, HEAD"})
+        asked = read_parameters(request, parameters)
+        try:
+            return RedirectResponse(view.change(site, asked, request.state.form), 303)
+        except (UsageError, NotFoundError) as error:
+            shown = view.show(site, asked)
+            return as_page(request, view.template, 400, view=shown, problem=str(error))
+
+    return endpoint
+
+
 def _with_headers_and_metrics(app: ASGIApp) -> ASGIApp:
     """Outside of Starlette's own middleware, so that it sees even the answer to a crash."""
 
@@ -121,7 +144,11 @@ def _with_headers_and_metrics(app: ASGIApp) -> ASGIApp:
 
         async def send_on(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update(HEADERS)
+                # Back must show neither a list from before a mark, nor a log after signing out.
+                is_static = scope["path"].startswith("/static/")
+                headers["Cache-Control"] = "private, no-cache" if is_static else "no-store"
                 seconds = REQUEST_SECONDS.labels(scope.get("view", "other"), message["status"])
                 seconds.observe(time.monotonic() - started)
             await send(message)

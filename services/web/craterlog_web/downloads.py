@@ -7,7 +7,12 @@ from typing import NamedTuple
 from starlette.responses import StreamingResponse
 
 _LINES_AT_ONCE = 200
-MEDIA_TYPES = {"txt": "text/plain", "csv": "text/csv", "jsonl": "application/jsonl"}
+MEDIA_TYPES = {
+    "txt": "text/plain",
+    "sh": "text/plain",
+    "csv": "text/csv",
+    "jsonl": "application/jsonl",
+}
 
 
 class Download(NamedTuple):

@@ -4,9 +4,11 @@ import msgspec
 import structlog
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from craterlog_core.errors import CraterlogError, NotFoundError, QueryError, UsageError
+from craterlog_triage.reproduce.plan import CannotReproduceError
+from craterlog_web import urls
 from craterlog_web.background_counts import StillCountingError
 from craterlog_web.rendering import as_json, as_page
 from craterlog_web.routes import API
@@ -31,13 +33,13 @@ def explain(request: Request, error: Exception) -> Response:
             asked = request.query_params
             if is_api and asked.get("q") and "line" not in asked:
                 reason += " (line= finds a line as it was printed)"
-        case UsageError():
+        case UsageError() | CannotReproduceError():
             status, reason = 400, str(error)
         case NotFoundError():
             status, reason = 404, str(error)
         case HTTPException(status_code=404):
             status, reason = 404, "there is no page at this address"
-        case HTTPException(status_code=405):
+        case HTTPException(status_code=405, detail="Method Not Allowed"):
             status, reason = 405, "these pages are read-only"
             headers = dict(error.headers or {})
         case HTTPException():
@@ -47,6 +49,10 @@ def explain(request: Request, error: Exception) -> Response:
             log.warning("the store failed", reason=reason)
         case _:  # uvicorn logs the traceback
             status, reason = 500, "this is a bug in craterlog; the server's log has the details"
+    path, query = request.scope["raw_path"], request.scope["query_string"]
+    if status == 404 and path.endswith(b"/") and not (query and path.endswith(b"/experiments/")):
+        # Only now, since an experiment's name may itself end in a slash.
+        return RedirectResponse(urls.as_requested(path.rstrip(b"/"), query))
     if is_api:
         response = as_json(Problem(reason), status)
     else:

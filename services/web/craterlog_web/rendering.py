@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from urllib.parse import quote
 
 import jinja2
 import msgspec
@@ -18,13 +19,13 @@ from craterlog_logtext.searchable import words
 from craterlog_store.fields import FIELDS
 from craterlog_store.matches import Snippet
 from craterlog_store.query import MAX_TERMS
-from craterlog_triage import wording
+from craterlog_triage import marks, wording
 from craterlog_triage.model import DISAGREEMENTS
 from craterlog_web import urls
 from craterlog_web.views.search import VALUES_PER_FACET
 
 _COMMIT = re.compile(r"(?<![0-9a-f])([0-9a-f]{9})[0-9a-f]{31}(?![0-9a-f])")
-_OPENING_WORD = re.compile(r"(?:an?|give|no|query|several|that|the|there|these|this) ")
+_OPENING_WORD = re.compile(r"(?:an?|give|logs|no|query|several|that|the|there|these|this|with) ")
 _UNITS = (("d", timedelta(days=1)), ("h", timedelta(hours=1)), ("min", timedelta(minutes=1)))
 
 
@@ -34,8 +35,17 @@ def as_json(value: object, status: int = 200) -> Response:
 
 def as_page(request: Request, template: str, status: int = 200, **values: object) -> Response:
     typed = {name: request.query_params.get(name, "") for name in ("q", "line")}
+    site, state = request.app.state.site, request.scope["state"]
     page = _templates.get_template(template).render(
-        path=request.scope["path"], typed=typed, status=status, **values
+        path=request.scope["path"],
+        typed=typed,
+        status=status,
+        asked=request.query_params,
+        posted=state.get("form") or {},
+        signed_in=state.get("signed_in", False),
+        allows_marks=site.allows_marks,
+        craterlog=lambda *words: shlex.join(["craterlog", *words, *site.store_options]),
+        **values,
     )
     return HTMLResponse(page, status)
 
@@ -110,6 +120,7 @@ _templates.globals.update(
     percent=_percent,
     DISAGREEMENTS=DISAGREEMENTS,
     FIELDS=FIELDS,
+    MARK_STATES=marks.STATES,
     VALUES_PER_FACET=VALUES_PER_FACET,
 )
 _templates.filters.update(
@@ -119,8 +130,8 @@ _templates.filters.update(
     minute="{:%Y-%m-%d %H:%M} UTC".format,
     sentence=_sentence,
     as_query=_as_query,
+    row_key=lambda *names: quote("-".join(name or "" for name in names), safe="", errors="replace"),
     short_commits=lambda text: _COMMIT.sub(r"\1", text),
-    shell=shlex.quote,
     ago=_ago,
     lines=_lines,
     pieces=_pieces,

@@ -1,7 +1,7 @@
 """Every view, with its address. The pages, the JSON API and its description all come from here."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from craterlog_core.errors import UsageError
 from craterlog_web.site import Site
-from craterlog_web.views import builds, experiments, fleet, groups, search
+from craterlog_web.views import builds, closing, experiments, fleet, groups, marking, search
 
 API = "/api/v1"
 
@@ -19,6 +19,8 @@ class View(NamedTuple):
     show: Callable[[Site, Any], Any]
     template: str | None
     """None for a view whose value is sent as it is."""
+    change: Callable[[Site, Any, Mapping[str, str]], str] | None = None
+    """Does what a form on the page asks for, and gives the address to go on to."""
 
     @property
     def api_path(self) -> str:
@@ -33,11 +35,21 @@ class View(NamedTuple):
 
 VIEWS = (
     View("/", experiments.all_experiments, "experiments.html"),
-    View("/experiments/{experiment:anything}", experiments.one_experiment, "experiment.html"),
-    View("/groups/{fingerprint}", groups.one_group, "group.html"),
+    View(
+        "/experiments/{experiment:anything}",
+        experiments.one_experiment,
+        "experiment.html",
+        marking.keep_reruns,
+    ),
+    View("/retry", closing.retry_page, "retry.html"),
+    View("/retry/download", closing.download_retry_list, None),
+    View("/comparison", closing.comparison, "comparison.html"),
+    View("/summary", closing.summary, "summary.html"),
+    View("/groups/{fingerprint}", groups.one_group, "group.html", marking.change_group),
     View("/builds/{id}", builds.one_build, "build.html"),
     View("/builds/{id}/diff", builds.build_diff, "diff.html"),
     View("/builds/{id}/log", builds.raw_log, None),
+    View("/builds/{id}/reproduce", builds.reproduction_script, None),
     View("/search", search.search, "search.html"),
     View("/search/download", search.download_hits, None),
     View("/fleet", fleet.fleet, "fleet.html"),

@@ -41,10 +41,11 @@ def decide_access(
                 " characters; `openssl rand -hex 24` makes one"
             )
     if is_loopback(host.lower()):
-        return Access(token=token, hosts=[urlsplit(web_url).hostname or ""] if web_url else [])
+        hosts = [urlsplit(web_url).hostname or ""] if web_url else []
+        return Access(token=token, hosts=hosts, web_url=web_url)
     if token is None and not no_token:
         raise UsageError(
             f"--listen {host} lets other machines read every log; set CRATERLOG_WEB_TOKEN or"
             " CRATERLOG_WEB_TOKEN_FILE, or pass --no-token if something else guards it"
         )
-    return Access(token=token, hosts=None)
+    return Access(token=token, hosts=None, web_url=web_url)

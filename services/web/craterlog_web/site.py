@@ -29,11 +29,16 @@ class Site:
         store: Store,
         links: LogLinks | None = None,
         *,
+        allows_marks: bool = False,
+        store_options: Sequence[str] = (),
         patience_s: float = PATIENCE_S,
         clock: Callable[[], datetime] = now,
     ) -> None:
         self.store = store
         self.links = links or LogLinks()
+        self.allows_marks = allows_marks
+        self.store_options = store_options
+        """What makes a command use this store, wherever it is typed."""
         self.clock = clock
         # A full report holds the name of every failing crate, so only a few are kept.
         self._reports: BackgroundCounts[Report] = BackgroundCounts(

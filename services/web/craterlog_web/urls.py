@@ -16,6 +16,16 @@ def url(path: str, **parameters: object) -> str:
     return f"{path}?{query}" if query else path
 
 
+def as_requested(raw_path: bytes, query: bytes) -> str:
+    """An address to redirect to. One slash at its start keeps it on this host."""
+    path = "/" + quote(raw_path.lstrip(b"/"), safe="/%")
+    return f"{path}?{quote(query, safe='%&=+:*')}" if query else path
+
+
+def of_run(path: str, name: str | None, reruns: Sequence[str] = (), **parameters: object) -> str:
+    return url(path, experiment=name or "", rerun=reruns, **parameters)
+
+
 def experiment(name: str | None, reruns: Sequence[str] = (), **parameters: object) -> str:
     if name in (".", ".."):  # a browser resolves these in a path, however they are escaped
         return url("/experiments/", experiment=name, rerun=reruns, **parameters)
@@ -25,12 +35,11 @@ def experiment(name: str | None, reruns: Sequence[str] = (), **parameters: objec
 def group(
     fingerprint: str, experiment: str | None, reruns: Sequence[str] = (), **parameters: object
 ) -> str:
-    path = f"/groups/{_segment(fingerprint)}"
-    return url(path, experiment=experiment or "", rerun=reruns, **parameters)
+    return of_run(f"/groups/{_segment(fingerprint)}", experiment, reruns, **parameters)
 
 
 def build(build_id: str, view: str = "", line: int | None = None, **parameters: object) -> str:
-    """`view` is `diff`, `log`, or nothing for the build's page."""
+    """`view` is `diff`, `log`, `reproduce`, or nothing for the build's page."""
     path = f"/builds/{_segment(build_id)}" + (f"/{view}" if view else "")
     return url(path, line=line, **parameters) + (f"#L{line}" if line else "")
 
@@ -49,6 +58,12 @@ def term(field: str, value: str | None) -> str:
         return f"{field}:{value}"
     escaped = value.replace("\\", "\\\\").replace('"', '\\"')
     return f'{field}:"{escaped}"'
+
+
+def in_run(name: str | None, reruns: Sequence[str] = ()) -> str:
+    """The query for the builds of a run and its re-runs."""
+    terms = [term("experiment", one) for one in (name, *filter(None, reruns))]
+    return f"({' OR '.join(terms)})" if terms[1:] else terms[0]
 
 
 def narrowed(query: str, field: str, value: str | None, line: str = "") -> str:

@@ -1,4 +1,4 @@
-// Keys, copying and scrolling. Every page reads and links without this file.
+// Keys, copying, scrolling and keeping one's place. Every page reads and links without this file.
 "use strict";
 
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -27,15 +27,78 @@ function nextEvidence() {
   if (line) location.replace(`#${line.id}`);
 }
 
+function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return element.checkVisibility() && bottom > 60 && top < innerHeight;
+}
+
+// Lines that appear above the one being read would push it off the screen.
+function keepInView(line, change) {
+  const top = line?.getBoundingClientRect().top;
+  change();
+  if (line && !isInView(line)) scrollBy(0, line.getBoundingClientRect().top - top);
+}
+
 function toggleFolds(button) {
   const unfold = button.textContent === "Unfold all";
-  for (const fold of all("#log details")) fold.open = unfold;
+  const read = [...all(".evidence"), ...all("#log > .line")].find(isInView);
+  keepInView(read, () => all("#log details").forEach((fold) => (fold.open = unfold)));
   button.textContent = unfold ? "Fold all" : "Unfold all";
+}
+
+function toggleFold(event, fold) {
+  event.preventDefault();
+  const read = fold.open ? undefined : all(".evidence").find(isInView);
+  keepInView(read, () => (fold.open = !fold.open));
+}
+
+function rowOf(element) {
+  return element?.closest("li, tr")?.querySelector("[data-row]");
 }
 
 function moveFocus(step) {
   const rows = all("[data-row]");
-  rows[Math.max(rows.indexOf(document.activeElement) + step, 0)]?.focus();
+  const at = rows.indexOf(rowOf(document.activeElement));
+  const turn = document.querySelector(`.pager [rel=${step > 0 ? "next" : "prev"}]`);
+  if (at < 0) (rows.find(isInView) ?? rows[0])?.focus();
+  else if (rows[at + step]) rows[at + step].focus();
+  else if (turn) location.assign(withHash(turn.href, step > 0 ? "row-first" : "row-last"));
+}
+
+function withHash(address, hash) {
+  return `${address.split("#")[0]}#${hash}`;
+}
+
+// Kept with this page's entry in the history for Back, and for the tab by kind of page for `u`.
+function leaveRow(row) {
+  const left = { id: row.id, at: all("[data-row]").indexOf(row), address: location.href };
+  history.replaceState(left, "");
+  sessionStorage.setItem(`left ${row.pathname.split("/")[1]}`, JSON.stringify(left));
+}
+
+function aimUp(link) {
+  const ids = link.dataset.rows.split(" ").map((key) => `row-${key}`);
+  const left = JSON.parse(sessionStorage.getItem(`left ${location.pathname.split("/")[1]}`));
+  const cameByRow = ids.includes(left?.id);
+  link.href = withHash(link.href, ids[0]);
+  link.goUp = () => location.assign(cameByRow ? withHash(left.address, left.id) : link.href);
+}
+
+function returnToRow() {
+  const rows = all("[data-row]");
+  const id = history.state?.id ?? location.hash.slice(1);
+  const kept = history.state ?? JSON.parse(sessionStorage.getItem("left groups"));
+  // A group that was just marked has left the list of those to look at, and the next has its place.
+  const inItsPlace = kept?.id === id && rows[Math.min(kept.at, rows.length - 1)];
+  const named = { "row-first": rows[0], "row-last": rows.at(-1) };
+  const row = rows.find((one) => one.id === id) ?? named[id] ?? inItsPlace;
+  if (row) row.focus();
+}
+
+function startMarking() {
+  const form = document.querySelector("#mark details");
+  form?.setAttribute("open", "");
+  form?.querySelector("[name=state]:checked")?.focus();
 }
 
 async function copy(button) {
@@ -57,24 +120,38 @@ const KEYS = {
   j: () => moveFocus(1),
   k: () => moveFocus(-1),
   e: nextEvidence,
+  m: startMarking,
 };
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input")) {
+  if (event.target.matches("input, textarea, select")) {
     if (event.key === "Escape") event.target.blur();
     return;
   }
   const control = all("[data-key]").find((element) => element.dataset.key === event.key);
-  const action = control ? () => control.click() : KEYS[event.key];
+  const action = control ? (control.goUp ?? (() => control.click())) : KEYS[event.key];
   if (!action) return;
   event.preventDefault();
   action();
 });
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
   if (target.matches("[data-copy]")) copy(target);
   if (target.matches("#unfold")) toggleFolds(target);
+  if (target.closest("#log summary")) toggleFold(event, target.closest("details"));
+  if (target.closest("a") && rowOf(target)) leaveRow(rowOf(target));
 });
 
-all("#log").forEach(openLog);
+// A page that the browser kept in memory may show marks as they were, or be signed out by now.
+document.addEventListener("submit", ({ target }) => {
+  if (target.method === "post") sessionStorage.setItem("changed", Date.now());
+});
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted && sessionStorage.getItem("changed") > performance.timeOrigin) location.reload();
+});
+
+all("[data-opens-at], #log").forEach(openLog);
+all("[data-rows]").forEach(aimUp);
+returnToRow();

@@ -1,6 +1,7 @@
 """One build: its log, how that differs from the other toolchain's, and its place in a group."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -10,18 +11,25 @@ from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_core.records import Build
 from craterlog_logtext.lines import kind_of
 from craterlog_store.conditions import where
+from craterlog_store.interface import Store
 from craterlog_store.lookup import find_build
 from craterlog_triage.crates import JudgedCrate, judge_build, judge_crates
 from craterlog_triage.experiments import Experiment, find_runs
-from craterlog_triage.log_diff import diff_logs
+from craterlog_triage.log_diff import DiffLine, diff_logs
 from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Mark, Verdict
 from craterlog_triage.regrouping import Grouping
+from craterlog_triage.reproduce.plan import plan_for
+from craterlog_triage.reproduce.script import script
+from craterlog_triage.sides import both_sides
 from craterlog_web.background_counts import StillCountingError
+from craterlog_web.downloads import Download
 from craterlog_web.folding import LINES_PER_PAGE, Line, LogPage, clipped, lay_out
 from craterlog_web.group_crates import Brief, GroupCrates, ListedCrate, brief, lists
+from craterlog_web.merged import Trial, trials
 from craterlog_web.parameters import Reruns, run_names
 from craterlog_web.site import Site
+from craterlog_web.views.groups import CRATES_PER_PAGE
 
 MAX_DIFF_LINES = 2000
 # Comparing normalises every line, which for a log of short lines could take many seconds.
@@ -46,20 +54,24 @@ class BuildParameters(DiffParameters, frozen=True, kw_only=True):
 
 
 class Place(Struct, frozen=True, kw_only=True):
-    """Where a crate stands in its group. All but the first two are null while that is counted."""
+    """Where a crate stands in its group. All but the first three are null while that is counted."""
 
     fingerprint: str
     title: str | None
+    build_id: str | None
+    """The build that decided the crate's verdict."""
     number: int | None = None
     size: int | None = None
     previous: ListedCrate | None = None
     next: ListedCrate | None = None
+    page: int | None = None
+    """The page of the group that lists it."""
 
 
 class BuildContext(Struct, frozen=True, kw_only=True):
     build: Build
     experiment: str | None
-    """The run that the verdict is of: the build's own, unless re-runs were asked for."""
+    """The run that the verdict is of: the build's own, unless it is merged into another."""
     reruns: list[str]
     verdict: Verdict
     start: Brief | None
@@ -68,6 +80,8 @@ class BuildContext(Struct, frozen=True, kw_only=True):
     """The same crate's build on the other toolchain."""
     group: Place | None
     mark: Mark | None
+    trials: list[Trial]
+    """With re-runs, what each run made of the crate."""
 
 
 class BuildView(Struct, frozen=True, kw_only=True):
@@ -82,6 +96,10 @@ class Difference(Struct, frozen=True, kw_only=True):
     total_lines: int
     passages: list[list[Line]]
     """Runs of adjacent lines. Those not highlighted are in both logs, and given for context."""
+    failure_line: int | None
+    """The first of those lines that shows why the build failed."""
+    earlier_lines: int
+    """Left out before the passages, so that they reach the failure."""
 
 
 class DiffView(Struct, frozen=True, kw_only=True):
@@ -112,8 +130,8 @@ def build_diff(site: Site, asked: DiffParameters) -> DiffView:
         )
     return DiffView(
         about=about,
-        only_end=_difference(about.end.id, end, start),
-        only_start=_difference(about.start.id, start, end),
+        only_end=_difference(site.store, about.end.id, end, start),
+        only_start=_difference(site.store, about.start.id, start, end),
     )
 
 
@@ -122,21 +140,46 @@ def raw_log(site: Site, asked: BuildId) -> bytes:
     return site.store.log(find_build(site.store, asked.id).id) or b""
 
 
-def _difference(build_id: str, log: bytes, other_log: bytes) -> Difference:
+def reproduction_script(site: Site, asked: BuildId) -> Download:
+    """A shell script that repeats a failure on both toolchains, as `craterlog reproduce` gives."""
+    plan = plan_for(*both_sides(site.store, find_build(site.store, asked.id)))
+    return Download("reproduce.sh", [script(plan)])
+
+
+def _difference(store: Store, build_id: str, log: bytes, other_log: bytes) -> Difference:
     lines = diff_logs(other_log, log)
+    failure = _failure_among(lines, find_build(store, build_id))
+    skipped = 0 if (failure or 0) < MAX_DIFF_LINES * 0.9 else (failure or 0) - MAX_DIFF_LINES // 2
     passages: list[list[Line]] = []
-    for number, text, new in lines[:MAX_DIFF_LINES]:
+    for number, text, new in lines[skipped : skipped + MAX_DIFF_LINES]:
         if not passages or passages[-1][-1].number != number - 1:
             passages.append([])
         passages[-1].append(Line(number, clipped(text), kind_of(text), new))
-    return Difference(build_id=build_id, total_lines=len(lines), passages=passages)
+    return Difference(
+        build_id=build_id,
+        total_lines=len(lines),
+        passages=passages,
+        failure_line=None if failure is None else lines[failure].line,
+        earlier_lines=skipped,
+    )
+
+
+def _failure_among(lines: list[DiffLine], build: Build) -> int | None:
+    """Where both builds failed, the evidence may be in both logs, and another error is the news."""
+    if build.outcome != "failed":
+        return None
+    places = {line.line: at for at, line in enumerate(lines)}
+    evidence = (places[found.line] for found in build.evidence if found.line in places)
+    errors = (at for at, line in enumerate(lines) if line.new and kind_of(line.text) == "error")
+    return next(chain(evidence, errors), None)
 
 
 def _context(site: Site, asked: DiffParameters) -> BuildContext:
     store = site.store
     build = find_build(store, asked.id)
     own = judged = judge_build(store, build)
-    names = run_names(asked.experiment or "", asked.rerun)
+    run = build.experiment if asked.experiment is None else asked.experiment
+    names = run_names(store, run, asked.rerun)
     if len(names) > 1 and build.experiment in names and build.crate_id:
         runs = find_runs(store, names)
         judged = next(judge_crates(store, runs, where(crate_id=build.crate_id)), own)
@@ -156,7 +199,8 @@ def _context(site: Site, asked: DiffParameters) -> BuildContext:
         end=end,
         other_id=next((side.id for side in (start, end) if side and side.id != build.id), None),
         group=_place(site, runs, judged, key),
-        mark=get_mark(store, own_key) if own_key else None,
+        mark=get_mark(store, own_key, [run.name for run in runs]) if own_key else None,
+        trials=trials(store, runs, [judged.name.crate])[judged.name],
     )
 
 
@@ -166,7 +210,7 @@ def _place(
     verdict, failure = crate.judgement.verdict, crate.judgement.failure
     if failure is None or key is None:
         return None
-    unplaced = Place(fingerprint=key, title=failure.title)
+    unplaced = Place(fingerprint=key, title=failure.title, build_id=crate.build_id(failure))
     try:
         listing = GroupCrates(
             site,
@@ -183,6 +227,7 @@ def _place(
     return replace(
         unplaced,
         number=at + 1,
+        page=at // CRATES_PER_PAGE + 1,
         size=group.size,
         previous=next(iter(listing.members(group, slice(max(at - 1, 0), at))), None),
         next=next(iter(listing.members(group, slice(at + 1, at + 2))), None),

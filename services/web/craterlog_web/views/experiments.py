@@ -1,6 +1,9 @@
 """The list of experiments, and one experiment's report."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -8,22 +11,29 @@ from msgspec.structs import asdict
 
 from craterlog_core.errors import UsageError
 from craterlog_core.vocabulary import COMPILER_CRASHES
-from craterlog_store.conditions import all_of, where
-from craterlog_store.interface import Store
 from craterlog_triage.experiments import (
     IN_A_RUN,
     Experiment,
     find_runs,
-    in_experiments,
     list_experiments,
 )
-from craterlog_triage.model import NEW_FAILURES, SECTIONS, Group, Report
+from craterlog_triage.marks import marks_by_group
+from craterlog_triage.model import NEW_FAILURES, SECTIONS, Group, Report, Section
+from craterlog_triage.regrouping import split_own_crate
+from craterlog_triage.reruns import remembered_reruns
 from craterlog_triage.summaries import summarise
-from craterlog_web.parameters import NoParameters, PageNumber, Reruns, page_of, run_names
+from craterlog_web.merged import CauseTotals, causes
+from craterlog_web.parameters import NoParameters, PageNumber, RunParameters, page_of, run_names
 from craterlog_web.site import Site, abridged
 
 GROUPS_PER_PAGE = 100
 _URGENT_GROUPS, _OTHER_GROUPS = 20, 5
+# Lists across the sections.
+_CHOSEN: dict[str, Callable[[Group], bool]] = {
+    "left": lambda group: group.verdict in NEW_FAILURES and (group.back or not group.mark),
+    "marked": lambda group: group.mark is not None,
+}
+_LISTS = (*SECTIONS, *_CHOSEN)
 
 
 class ExperimentTotals(Experiment, frozen=True, kw_only=True):
@@ -61,22 +71,11 @@ def all_experiments(site: Site, _: NoParameters) -> ExperimentList:
     )
 
 
-class ExperimentParameters(Struct, frozen=True, kw_only=True):
-    experiment: Annotated[str, Meta(description="Its name. Empty for the builds with none.")] = ""
-    rerun: Reruns = ()
+class ExperimentParameters(RunParameters, frozen=True, kw_only=True):
     section: Annotated[
-        str | None, Meta(description=f"List all groups of one of: {', '.join(SECTIONS)}.")
+        str | None, Meta(description=f"List all groups of one of: {', '.join(_LISTS)}.")
     ] = None
     page: PageNumber = 1
-
-
-class CauseTotals(Struct, kw_only=True):
-    """The builds that failed for one cause, by side."""
-
-    cause: str
-    start: int = 0
-    end: int = 0
-    side_unknown: int = 0
 
 
 class ExperimentView(Struct, frozen=True, kw_only=True):
@@ -85,8 +84,13 @@ class ExperimentView(Struct, frozen=True, kw_only=True):
     current: bool
     """False if builds were stored or removed since the report was counted."""
     causes: list[CauseTotals]
+    """Empty while those of a large merged run are counted."""
+    lists: dict[str, Section]
+    """The size of `left`, the new failures that nobody has dealt with, and of `marked`."""
     possible_reruns: list[str]
     """Other experiments with the same toolchains and mode."""
+    remembered_reruns: list[str]
+    """Those that are merged unless the address names others."""
     section: str | None
     page: int
     per_page: int
@@ -94,52 +98,97 @@ class ExperimentView(Struct, frozen=True, kw_only=True):
 
 def one_experiment(site: Site, asked: ExperimentParameters) -> ExperimentView:
     """An experiment's coverage, verdicts, causes and groups."""
-    if asked.section not in (None, *SECTIONS):
-        raise UsageError(f"section: use one of {', '.join(SECTIONS)}")
-    names = run_names(asked.experiment, asked.rerun)
-    run = find_runs(site.store, names)[0]
+    if asked.section not in (None, *_LISTS):
+        raise UsageError(f"the parameter `section` must be one of {', '.join(_LISTS)}")
+    names = run_names(site.store, asked.experiment, asked.rerun)
+    runs = find_runs(site.store, names)
+    run, places = runs[0], page_of(asked.page, GROUPS_PER_PAGE)
     # A summary has the first page of every section.
-    report, current = site.report(names, lambda _: asked.page == 1)
+    report, current = site.report(names, lambda _: asked.page == 1 and asked.section not in _CHOSEN)
+    chosen = chosen_groups(site, report)
     summary = summarise(report)
     if asked.section:
-        groups = report.groups_in(asked.section)[page_of(asked.page, GROUPS_PER_PAGE)]
-        shown = site.with_groups(summary, list(map(abridged, groups)))
+        groups = chosen.get(asked.section) or report.groups_in(asked.section)
+        shown = site.with_groups(summary, list(map(abridged, groups[places])))
     else:
         shown = site.with_groups(summary, summary.groups)
         shown.groups = [group for part in shown.sections for group in _leading(shown, part.name)]
     return ExperimentView(
         report=shown,
         current=current,
-        causes=_causes(site.store, run),
+        causes=[] if asked.section else _causes(site, runs),
+        lists=list_sizes(report, chosen),
         possible_reruns=[
             other.name
             for other in list_experiments(site.store)
             if other.name and other.name not in names and _may_be_rerun(other, run)
         ],
+        remembered_reruns=remembered_reruns(site.store).get(asked.experiment, []),
         section=asked.section,
         page=asked.page,
         per_page=GROUPS_PER_PAGE,
     )
 
 
+def chosen_groups(site: Site, report: Report) -> dict[str, list[Group]]:
+    """The groups that are left to look at, and those that are marked, as of now."""
+    marks = marks_by_group(site.store, [report.experiment, *report.reruns])
+    # Copying every group of a full run would take long, and only these can have a mark.
+    touched = [
+        group
+        for group in report.groups
+        if group.mark
+        or {group.fingerprint, split_own_crate(group.fingerprint or "")[0]} & marks.keys()
+    ]
+    fresh = dict(zip(map(id, touched), site.with_groups(report, touched).groups, strict=True))
+    groups = [fresh.get(id(group), group) for group in report.groups]
+    return {name: list(filter(is_chosen, groups)) for name, is_chosen in _CHOSEN.items()}
+
+
+def list_sizes(report: Report, chosen: dict[str, list[Group]]) -> dict[str, Section]:
+    # From the sections' own counts, which are whole even where the report lists only some groups.
+    urgent = {group.section for group in report.groups if group.verdict in NEW_FAILURES}
+    sections = [section for section in report.sections if section.name in urgent]
+    marked = chosen["marked"]
+    settled = [group for group in marked if group.section in urgent and not group.back]
+    return {
+        "left": Section(
+            name="left",
+            heading="Left to look at",
+            groups=sum(section.groups for section in sections) - len(settled),
+            crates=sum(section.crates for section in sections) - sum(one.size for one in settled),
+        ),
+        "marked": Section(
+            name="marked",
+            heading="Marked",
+            groups=len(marked),
+            crates=sum(group.size for group in marked),
+        ),
+    }
+
+
 def _leading(report: Report, section: str) -> list[Group]:
-    """A group that someone has dealt with gives way to those that still wait."""
-    groups = sorted(report.groups_in(section), key=lambda g: (not g.back, g.mark is not None))
-    is_urgent = any(group.verdict in NEW_FAILURES for group in groups)
-    return groups[: _URGENT_GROUPS if is_urgent else _OTHER_GROUPS]
+    """A marked group keeps its row, and takes no room from those that still wait."""
+    groups = report.groups_in(section)
+    most = groups_in_overview(groups[0].verdict) if groups else 0
+    waiting = sorted((g for g in groups if g.back or not g.mark), key=lambda g: not g.back)
+    settled = (group for group in groups if group.mark and not group.back)
+    kept = set(map(id, [*waiting[:most], *islice(settled, most)]))
+    return [group for group in groups if id(group) in kept]
+
+
+def groups_in_overview(verdict: str) -> int:
+    return _URGENT_GROUPS if verdict in NEW_FAILURES else _OTHER_GROUPS
+
+
+def _causes(site: Site, runs: list[Experiment]) -> list[CauseTotals]:
+    count = partial(causes, site.store, runs)
+    if not runs[1:]:
+        return count()
+    counted = site.searches.get(("causes", *runs), site.store.revision(), count)
+    return counted.value if counted else []
 
 
 def _may_be_rerun(other: Experiment, run: Experiment) -> bool:
     known = run.name and run.end and run.end == other.end
-    return bool(known) and run.can_merge(other) and other.builds <= run.builds
-
-
-def _causes(store: Store, run: Experiment) -> list[CauseTotals]:
-    failures = all_of(in_experiments([run.name]), where(outcome="failed"))
-    sides: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for (cause, side, toolchain), builds in store.count_by(
-        failures, ["cause", "side", "toolchain"]
-    ):
-        sides[cause or "unknown"][side or run.side_of(toolchain) or "side_unknown"] += builds
-    largest_first = sorted(sides, key=lambda cause: (-sides[cause].total(), cause))
-    return [CauseTotals(cause=cause, **sides[cause]) for cause in largest_first]
+    return bool(known) and run.can_merge(other)

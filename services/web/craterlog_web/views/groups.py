@@ -1,5 +1,7 @@
 """One failure: its crates in a run, its mark, and an issue that is ready to file."""
 
+from contextlib import suppress
+from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -8,6 +10,7 @@ from craterlog_core.errors import NotFoundError
 from craterlog_core.records import Build
 from craterlog_logtext.display import shorten
 from craterlog_store.conditions import Query, all_of
+from craterlog_store.interface import Store
 from craterlog_triage.experiments import (
     IN_A_RUN,
     Experiment,
@@ -17,14 +20,22 @@ from craterlog_triage.experiments import (
 )
 from craterlog_triage.issue import issue_for
 from craterlog_triage.marks import get_mark
-from craterlog_triage.model import Group, Mark, Verdict
+from craterlog_triage.model import CrateName, Group, Mark, Report, Verdict
 from craterlog_triage.regrouping import Grouping
+from craterlog_triage.report import add_evidence
+from craterlog_triage.reproduce.plan import CannotReproduceError, plan_for
+from craterlog_triage.reproduce.script import short_form
+from craterlog_triage.sides import both_sides
 from craterlog_triage.summaries import abridged
+from craterlog_web.background_counts import StillCountingError
 from craterlog_web.group_crates import GroupCrates, ListedCrate, lists
+from craterlog_web.merged import Trial, trials
 from craterlog_web.parameters import PageNumber, Reruns, page_of, run_names
 from craterlog_web.site import Site
+from craterlog_web.views.experiments import GROUPS_PER_PAGE, groups_in_overview
 
 CRATES_PER_PAGE = 50
+_OTHERS = 200
 
 
 class GroupParameters(Struct, frozen=True, kw_only=True):
@@ -36,6 +47,9 @@ class GroupParameters(Struct, frozen=True, kw_only=True):
     rerun: Reruns = ()
     verdict: Annotated[Verdict | None, Meta(description="By default the most urgent.")] = None
     page: PageNumber = 1
+    root: Annotated[
+        str | None, Meta(description="Write the issue text to this root's maintainer.")
+    ] = None
 
 
 class Sighting(Struct, frozen=True):
@@ -47,6 +61,12 @@ class IssueText(Struct, frozen=True):
     title: str
     body: str
     """GitHub's Markdown."""
+
+
+class Neighbour(Struct, frozen=True):
+    fingerprint: str
+    title: str
+    size: int
 
 
 class GroupView(Struct, frozen=True, kw_only=True):
@@ -65,7 +85,17 @@ class GroupView(Struct, frozen=True, kw_only=True):
     group: Group | None = None
     """Null where the failure decided no crate's verdict."""
     members: list[ListedCrate] = []
+    trials: dict[str, list[Trial]] = {}
+    """With re-runs, what each run made of a member, by its `build_id`."""
     issue: IssueText | None = None
+    """Null while a large run is counted."""
+    root: str | None = None
+    reproduction: str | None = None
+    """A few commands that repeat the example's failure, if its logs tell how."""
+    others: list[Neighbour] = []
+    """The first of the other groups with this verdict."""
+    section_page: int | None = None
+    """The page of its section that lists it, if the experiment's own page may not."""
     page: int
     per_page: int = CRATES_PER_PAGE
 
@@ -89,11 +119,18 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     # An old link may name a verdict that the crates no longer have.
     chosen = max(range(len(groups)), key=lambda at: groups[at].verdict == asked.verdict, default=0)
     group, members, issue = None, [], None
+    others: list[Neighbour] = []
+    section_page = None
     if groups:
         members = listing.members(groups[chosen], places)
-        issue = IssueText(*issue_for(store, listing.report, groups[chosen], site.links))
         group = abridged(groups[chosen])
+        add_evidence(store, listing.report, [group])
         example = store.get(group.example.build_id) or example
+        if whole := _whole_report(site, names):
+            issue = _issue(site, whole, group, asked.root)
+            others = _others(whole, group)
+            section_page = _section_page(whole, group)
+    by_crate = trials(store, runs, [member.crate for member in members])
 
     buckets = store.count_by(all_of(grouping.builds_of(fingerprint), IN_A_RUN), ["experiment"])
     seen_in = [Sighting(name, builds) for (name,), builds in buckets]
@@ -102,23 +139,74 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
         experiment=runs[0],
         reruns=listing.report.reruns,
         example=example,
-        mark=group.mark if group else get_mark(store, fingerprint),
+        mark=group.mark if group else get_mark(store, fingerprint, names),
         siblings=siblings[:CRATES_PER_PAGE],
         seen_in=sorted(seen_in, key=lambda seen: natural_order(seen.experiment)),
         verdicts={each.verdict: each.size for each in groups},
         current=listing.current,
         group=group,
         members=members,
+        trials={
+            member.build_id: found
+            for member in members
+            if (found := by_crate[CrateName(member.crate, member.version)])
+        },
         issue=issue,
+        root=asked.root,
+        reproduction=_reproduction(store, example),
+        others=others,
+        section_page=section_page,
         page=asked.page,
     )
+
+
+def _whole_report(site: Site, names: list[str | None]) -> Report | None:
+    with suppress(StillCountingError):
+        return site.report(names, lambda _: False)[0]
+    return None
+
+
+def _is_same(one: Group, other: Group) -> bool:
+    return (one.fingerprint, one.verdict) == (other.fingerprint, other.verdict)
+
+
+def _issue(site: Site, whole: Report, group: Group, root: str | None) -> IssueText | None:
+    """From the report that the command uses, so that the two give one text."""
+    report = site.with_groups(whole, [one for one in whole.groups if _is_same(one, group)])
+    if not report.groups:
+        return None
+    return IssueText(*issue_for(site.store, report, report.groups[0], site.links, root))
+
+
+def _others(whole: Report, group: Group) -> list[Neighbour]:
+    alike = (
+        Neighbour(one.fingerprint, one.title, one.size)
+        for one in whole.groups
+        if one.verdict == group.verdict and one.fingerprint and not _is_same(one, group)
+    )
+    return list(islice(alike, _OTHERS))
+
+
+def _section_page(whole: Report, group: Group) -> int | None:
+    section = whole.groups_in(group.section)
+    at = next((at for at, one in enumerate(section) if _is_same(one, group)), 0)
+    return at // GROUPS_PER_PAGE + 1 if at >= groups_in_overview(group.verdict) else None
+
+
+def _reproduction(store: Store, example: Build) -> str | None:
+    with suppress(CannotReproduceError):
+        if example.blame != "infrastructure":
+            return short_form(plan_for(*both_sides(store, example)))
+    return None
 
 
 def _locate(site: Site, asked: GroupParameters, failures: Query) -> tuple[list[str | None], Build]:
     """The experiments to look in, and the latest build there that has the failure."""
     place = ""
     if asked.experiment is not None:
-        failures = all_of(failures, in_experiments(run_names(asked.experiment, asked.rerun)))
+        failures = all_of(
+            failures, in_experiments(run_names(site.store, asked.experiment, asked.rerun))
+        )
         place = f" in {shorten(asked.experiment, 100) or 'the logs of no experiment'}"
     latest = site.store.search(failures, 1)
     if not latest:
@@ -126,4 +214,4 @@ def _locate(site: Site, asked: GroupParameters, failures: Query) -> tuple[list[s
             f"no build{place} has the fingerprint {shorten(asked.fingerprint, 100)}"
         )
     name = (latest[0].experiment or "") if asked.experiment is None else asked.experiment
-    return run_names(name, asked.rerun), latest[0]
+    return run_names(site.store, name, asked.rerun), latest[0]

@@ -27,6 +27,8 @@ def test_the_comment_says_where_each_regression_stands(sqlite_store):
         "",
         "6 of 7 crates (85.7%) had a fair test. 1 did not: `no-space` (1).",
         "",
+        "1 crate regressed as intended, by `crate:c3`. 4 regressed in other ways.",
+        "",
         "**Nobody has looked at these yet** (1 crate in 1 group)",
         "- `Error 4`: 1 crate, `c4 0.3.1` · `v2-4`",
         "",
@@ -39,7 +41,7 @@ def test_the_comment_says_where_each_regression_stands(sqlite_store):
         "**Flaky** (1 crate in 1 group)",
         "- `Error 2`: 1 crate, `c2 0.3.1`",
         "",
-        "**As intended, by `crate:c3`** (1 crate in 1 group)",
+        "**As intended** (1 crate in 1 group)",
         "- `Error 3`: 1 crate",
     ]
 

@@ -5,6 +5,7 @@ from craterlog_core.records import Root
 from craterlog_triage.expect import mark_matching, with_expected, without_expected
 from craterlog_triage.marks import read_marks
 from craterlog_triage.report import build_report
+from craterlog_triage.wording import expected_text
 from tests.support.runs import PASSED, failed, put_run
 
 
@@ -42,6 +43,15 @@ def test_any_error_of_the_end_build_sets_a_regressed_crate_apart(store):
     rest = expected.groups[1].rest
     assert (rest.example.crate, [root.name for root in rest.roots]) == ("unmeant", ["clap"])
     assert sum(group.size for group in report.groups if group.verdict == "regressed") == 6
+
+
+def test_a_package_that_fails_beside_the_intended_one_is_not_hidden(sqlite_store):
+    two = {"roots": (Root("syn", "1.0.0"), Root("time", "1.0.0"))}
+    both = broken("v2-c", "syn", "E0599", "E0282", root_fingerprints=("v2-c", "v2-a"), **two)
+    put_run(sqlite_store, {"first": RUN["first"], "both": (PASSED, both)})
+    expected = expecting(sqlite_store, "error_codes:E0282").expected
+    assert (expected.roots, expected.also_broken) == ({"time": 2}, {"syn": 1})
+    assert expected_text(expected).endswith("also fail in another way, in syn (1).")
 
 
 def test_of_a_crate_that_ran_again_only_the_deciding_build_counts(sqlite_store):

@@ -97,6 +97,8 @@ def _opening(report: Report) -> Iterator[str]:
     ):
         facts.append("Every new failure has been looked at.")
     yield " ".join(facts)
+    if report.expected:
+        yield wording.expected_text(report.expected, code)
     if report.since is not None:
         yield wording.since_text(report, code)
 
@@ -117,12 +119,11 @@ def _parts(report: Report, links: LogLinks) -> Iterator[_Part]:
         rows = [_group_row(report, one, links) for one in groups if _standing(one) == standing]
         yield _Part(heading, rows, can_be_cut=standing not in ("back", "filed"))
     if expected := report.expected:
-        roots = f", from {wording.count(len(expected.roots), 'root')}" if expected.roots else ""
         rows = [
             _Row(f"{_title(one.title)}: {wording.matched_text(one)}", one.matched)
             for one in expected.groups
         ]
-        yield _Part(f"As intended, by {code(expected.query)}{roots}", rows)
+        yield _Part("As intended", rows)
     for state, heading in (("not-retested", "Not retested"), ("gone", "Gone")):
         rows = [
             _Row(

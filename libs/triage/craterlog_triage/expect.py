@@ -69,18 +69,35 @@ def with_expected(store: Store, report: Report, text: str) -> Report:
                     rest=_regrouped(store, report, group, others) if others else None,
                 )
             )
-    failures = filter(None, (crates[name].judgement.end for name in matched))
-    roots = Counter(name for end in failures for name in end.packages if name)
+    roots, also_broken = _roots([crates[name] for name in matched])
     expected = Expected(
         query=text,
         matched=len(matched),
         other=report.verdicts["regressed"] - len(matched),
         roots=largest_first(roots),
+        also_broken=largest_first(also_broken),
         groups=groups,
     )
     report = replace(report, expected=expected)
     add_evidence(store, report, leading_groups(without_expected(report), GROUPS_WITH_EVIDENCE))
     return report
+
+
+def _roots(matched: Sequence[JudgedCrate]) -> tuple[Counter[str], Counter[str]]:
+    """The packages that fail as intended, and those that fail beside them in another way.
+
+    A query matches a whole build. A failure is known to be meant if it is some match's only one.
+    """
+    ends = [end for crate in matched if (end := crate.judgement.end)]
+    ways = [{key for _, key in end.failed_roots if key} for end in ends]
+    meant = {key for keys in ways if len(keys) == 1 for key in keys}
+    roots: Counter[str] = Counter()
+    beside: Counter[str] = Counter()
+    for end, keys in zip(ends, ways, strict=True):
+        beside_keys = keys - (meant if keys & meant else {end.fingerprint})
+        roots.update({root.name for root, key in end.failed_roots if key not in beside_keys})
+        beside.update({root.name for root, key in end.failed_roots if key in beside_keys})
+    return roots, beside
 
 
 def without_expected(report: Report) -> Report:

@@ -273,7 +273,9 @@ class Expected(Struct, kw_only=True):
     matched: int
     other: int
     roots: dict[str, int]
-    """The packages that fail in the matching builds, each with its number of those."""
+    """The packages that fail so in the matching builds, each with its number of those."""
+    also_broken: dict[str, int]
+    """The same for packages that fail there in another way, which the match must not hide."""
     groups: list[ExpectedGroup]
 
 

@@ -29,7 +29,9 @@ def with_reruns(
 ) -> list[str | None]:
     """The names that a report takes: the run, its remembered re-runs, and then these."""
     remembered = remembered_reruns(store).get(experiment or "", [])
-    return [experiment, *(name for name in remembered if name not in reruns), *reruns]
+    # Naming them all gives them a new order; naming only some must not.
+    first = [] if set(remembered) <= set(reruns) else remembered
+    return [experiment, *dict.fromkeys([*first, *reruns])]
 
 
 def remember_reruns(store: Store, experiment: str | None, reruns: Sequence[str]) -> None:

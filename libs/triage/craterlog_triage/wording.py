@@ -212,10 +212,14 @@ def expected_text(expected: Expected, quote: Quote = str) -> str:
         return f"No regressed crate matches {quote(expected.query)}."
     roots = f" from {count(len(expected.roots), 'root')}" if expected.roots else ""
     others = f"{expected.other:,} regressed in other ways" if expected.other else "No other did"
-    return (
+    text = (
         f"{count(expected.matched, 'crate')}{roots} regressed as intended,"
         f" by {quote(expected.query)}. {others}."
     )
+    if expected.also_broken:
+        packages = tallied(expected.also_broken, 5, quote)
+        text += f" Some of those that match also fail in another way, in {packages}."
+    return text
 
 
 def matched_text(group: ExpectedGroup) -> str:

@@ -104,6 +104,7 @@ def test_queries_at_the_languages_limits_are_answered(store):
         "w7 " + "(w8 OR crate:a " * 8 + ")" * 8: "a",
         f"host:{long}": "a",
         f"host:{long}*": "a",
+        f"host:{long[:-1]}y*": "",
         f"details.path:{long}*": "",
         long: "",
         '"' + "a " * 2000 + '"': "",

@@ -12,6 +12,9 @@ Dsl = dict[str, Any]
 
 # OpenSearch refuses to compare a `long` with a number that is not one.
 _MAX_NUMBER = 2**62
+# OpenSearch 2 refuses a prefix of over 1,000 bytes, and a character takes up to four.
+_MAX_PREFIX_CHARS = 240
+_STARTS_WITH = "doc[params.field].stream().anyMatch(value -> value.startsWith(params.start))"
 
 
 def to_dsl(query: Query) -> Dsl:
@@ -61,8 +64,16 @@ def terms(field: str, value: Any) -> list[tuple[str, Any]]:
 
 
 def _compare(how: str, field: str, value: Any) -> Dsl:
-    clauses = [{how: {name: _value(term)}} for name, term in terms(field, value)]
+    clauses = [_clause(how, name, _value(term)) for name, term in terms(field, value)]
     return clauses[0] if len(clauses) == 1 else _any(clauses)
+
+
+def _clause(how: str, name: str, value: Any) -> Dsl:
+    if how != "prefix" or len(value) <= _MAX_PREFIX_CHARS:
+        return {how: {name: value}}
+    script = {"source": _STARTS_WITH, "params": {"field": name, "start": value}}
+    narrowed = {"prefix": {name: value[:_MAX_PREFIX_CHARS]}}
+    return {"bool": {"filter": [narrowed, {"script": {"script": script}}]}}
 
 
 def _any(clauses: list[Dsl]) -> Dsl:

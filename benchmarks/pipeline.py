@@ -17,6 +17,7 @@ from pathlib import Path
 import httpx
 import msgspec
 
+from benchmarks.archive import USUAL_KB, write_archive
 from craterlog_agent.chunks import chunk_log, new_stream_id
 from craterlog_agent.kafka_sink import KafkaSink
 from craterlog_core.records import Origin, RawLog
@@ -27,22 +28,14 @@ from craterlog_store.opensearch.bulk import by_size
 from craterlog_store.opensearch.mapping import BUILD_SETTINGS
 from scripts.servers import pair
 from tests.support.cli import wait_until
-from tests.support.logs import write_archive
 from tests.support.pipeline import SERVICES, Pipeline
 from tests.support.servers import delete_indexes, delete_topics, new_prefix
 
-EXAMPLES = Path(__file__).parent.parent / "examples/demo-1"
 POLL_S = 0.05
 
 
 def read(source):
     return read_sources([str(source)], Reading(lambda problem: sys.exit(str(problem))))
-
-
-def repeated_examples(folder, count):
-    logs = islice(cycle([log.data for log in read(EXAMPLES)]), count)
-    members = {f"error/reg/crate{n}/1.0.0/stable.txt": log for n, log in enumerate(logs)}
-    return write_archive(folder / "examples.tar.zst", members)
 
 
 def bulk_load(http, index, logs):
@@ -130,7 +123,7 @@ def measure(pipeline, http, source, options):
     for name, seconds in (("bare bulk load", baseline_s), ("ship to searchable", pipeline_s)):
         rates = f"{len(logs) / seconds:8,.0f} logs/s {megabytes / seconds:6.1f} MB/s"
         print(f"{name:20}{seconds:7.1f} s{rates}")
-    print(f"{'ratio of rates':20}{baseline_s / pipeline_s:7.2f}   (aim: 0.5 or more)", flush=True)
+    print(f"{'ratio of rates':20}{baseline_s / pipeline_s:7.2f}", flush=True)
 
     measured = latencies(pipeline, http, logs, options.builds_per_second, options.seconds, "live")
     percentiles = statistics.quantiles(measured, n=100, method="inclusive")
@@ -145,8 +138,10 @@ def main():
     parser.add_argument(
         "source",
         nargs="?",
-        help="distinct builds that fit in memory; default: the examples, repeated",
+        help="distinct builds that fit in memory; default: a generated archive",
     )
+    parser.add_argument("--crates", type=int, default=20_000, help="the size of a generated one")
+    parser.add_argument("--kb", type=int, default=USUAL_KB, help="the mean size of its logs")
     parser.add_argument("--builds-per-second", type=float, default=50)
     parser.add_argument("--seconds", type=float, default=20, help="length of the latency run")
     options = parser.parse_args()
@@ -162,7 +157,7 @@ def main():
         headers = {"content-type": "application/json"}
         http = stack.enter_context(httpx.Client(base_url=url, headers=headers, timeout=600))
         pipeline = Pipeline(kafka, url, prefix, folder, CRATERLOG_PARTITIONS="6")
-        source = options.source or repeated_examples(folder, 5000)
+        source = options.source or write_archive(options.crates, folder / "run.tar.zst", options.kb)
         measure(stack.enter_context(pipeline), http, source, options)
 
 

@@ -1,15 +1,17 @@
 """`craterlog diff`."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from craterlog.cli import options
 from craterlog.cli.one_log import is_path, one_log
-from craterlog.cli.output import console, print_json, say, text
+from craterlog.cli.output import console, print_json, say
+from craterlog_core.batches import batches
 from craterlog_core.errors import NotFoundError
 from craterlog_core.records import ClassifiedBuild
-from craterlog_logtext.display import shorten
+from craterlog_logtext.display import printable, shorten
 from craterlog_store.interface import Store
 from craterlog_store.lookup import find_build
 from craterlog_store.opening import open_store
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 app = options.new_app()
 _LINE_CHARS = 1000
+_PAGE_CHARS = 64 * 1024
 
 
 class NamedLog(NamedTuple):
@@ -71,7 +74,7 @@ def diff(
     lines = diff_logs(old.log, new.log)
     if as_json:
         for line in lines:
-            print_json(line._asdict())
+            print_json(line)
     elif lines:
         say(f"In {new.name}, and not in {old.name}:")
         _print_lines(lines)
@@ -99,14 +102,20 @@ def _crates_logs(store: Store, wanted: str, experiment: str | None) -> tuple[Nam
 
 
 def _print_lines(lines: "list[DiffLine]") -> None:
-    from rich.text import Text
+    from rich.segment import Segment, Segments
+    from rich.style import Style
 
-    digits = len(str(lines[-1].line))
-    page = Text()
-    for position, line in enumerate(lines):
-        if position and line.line > lines[position - 1].line + 1:
-            page.append("\n")
-        page.append(f"{line.line:>{digits}} {'+' if line.new else ' '} ", "dim")
-        style = "bold red" if line.text.startswith("error") else "" if line.new else "dim"
-        page.append_text(text(shorten(line.text, _LINE_CHARS), style)).append("\n")
-    console().print(page, end="", soft_wrap=True)
+    terminal, digits = console(), len(str(lines[-1].line))
+    styles = {name: Style.parse(name) for name in ("dim", "bold red", "none")}
+
+    def segments() -> Iterator[Segment]:
+        for position, line in enumerate(lines):
+            gap = "\n" * (position > 0 and line.line > lines[position - 1].line + 1)
+            style = "bold red" if line.text.startswith("error") else "none" if line.new else "dim"
+            yield Segment(f"{gap}{line.line:>{digits}} {'+' if line.new else ' '} ", styles["dim"])
+            yield Segment(printable(shorten(line.text, _LINE_CHARS)).expandtabs(), styles[style])
+            yield Segment.line()
+
+    # Segments skip rich's layout, which takes longer than the comparison.
+    for page in batches(segments(), lambda segment: len(segment.text), _PAGE_CHARS):
+        terminal.print(Segments(page), end="", soft_wrap=True)

@@ -52,6 +52,11 @@ def package_in(progress: str) -> Package | None:
     return named and Package(named[1], named[2])
 
 
+def packages_in(text: bytes) -> set[Package]:
+    """The packages of all the lines of progress in this text."""
+    return {Package(*named) for named in re.findall(f"\n{_NAMED.pattern}", text.decode())}
+
+
 def dependency_folders(text: str) -> list[DependencyFolder]:
     """Those that the paths in this text lie in."""
     folders = []

@@ -1,12 +1,13 @@
 """What one log says that another does not, whatever the order, hashes and timings."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import chain, pairwise
 
-from craterlog_logtext.cargo import package_in
+from msgspec import Struct
+
+from craterlog_logtext.cargo import package_in, packages_in
 from craterlog_logtext.lines import Line
 from craterlog_logtext.log import Log
 from craterlog_logtext.normalise import normalise
@@ -20,16 +21,11 @@ _STANDARD_FRAME = re.compile(r" +at /rustc/[0-9a-f]{40}/library/")
 _MAX_DIAGNOSTIC_LINES = 60
 
 
-class DiffLine(NamedTuple):
+class DiffLine(Struct, frozen=True, gc=False):
     line: int
     text: str
     new: bool
     """False for a line that both logs have, shown because it belongs to a new diagnostic."""
-
-
-def plain_lines(log: bytes) -> list[str]:
-    """The lines of a log without crater's frame. Line N is at N - 1."""
-    return [line.text.rstrip() for line in Log.of(log).lines()]
 
 
 def diff_logs(start_log: bytes, end_log: bytes) -> list[DiffLine]:
@@ -39,32 +35,36 @@ def diff_logs(start_log: bytes, end_log: bytes) -> list[DiffLine]:
     A backtrace's frames in the standard library do not count.
     """
     start, end = Log.of(start_log), Log.of(end_log)
-    known, versions = set(), defaultdict(set)
+    known, before = set(), set()
     comparable = _comparer(start)
     for line in start.lines():
         known.add(comparable(line.text))
-        if package := package_in(line.text):
-            versions[package.name].add(package.version)
-    lines, comparable = list(end.lines()), _comparer(end)
-    still_there = {package_in(line.text) for line in lines}
+        before.add(package_in(line.text))
+    replaced = {package.name for package in before - packages_in(end.unframed_text) if package}
+    comparable = _comparer(end)
 
-    def is_new(line: Line) -> bool:
+    def is_new(line: Line, following: Line | None) -> bool:
         if package := package_in(line.text):
-            before = versions[package.name]
-            replaced = any((package.name, version) not in still_there for version in before)
-            return replaced and package.version not in before
-        return not _is_routine(line) and comparable(line.text) not in known
+            return package.name in replaced and package not in before
+        if _is_routine(line) or _is_standard_frame(line) or _is_standard_frame(following):
+            return False
+        return comparable(line.text) not in known
 
-    new = list(map(is_new, lines))
-    for index, line in enumerate(lines):
-        if index and _STANDARD_FRAME.match(line.text):
-            new[index - 1] = new[index] = False
+    judged = (
+        (line, is_new(line, following))
+        for line, following in pairwise(chain(end.lines(), [None]))
+        if line
+    )
     return [
-        DiffLine(index + 1, lines[index].text.rstrip(), new[index])
-        for block in _blocks(lines)
-        if any(new[block.start : block.stop])
-        for index in block
+        DiffLine(line.number, line.text.rstrip(), new)
+        for block in _blocks(judged)
+        if any(new for _, new in block)
+        for line, new in block
     ]
+
+
+def _is_standard_frame(line: Line | None) -> bool:
+    return line is not None and _STANDARD_FRAME.match(line.text) is not None
 
 
 def _is_routine(line: Line) -> bool:
@@ -89,16 +89,15 @@ def _comparer(log: Log) -> Callable[[str], str]:
     return comparable
 
 
-def _blocks(lines: list[Line]) -> Iterator[range]:
-    """Each diagnostic as one range of lines, and every other line as a range of its own."""
-    first = 0
-    while first < len(lines):
-        stop = first + 1
-        if _DIAGNOSTIC.match(lines[first].text):
-            limit = min(len(lines), first + _MAX_DIAGNOSTIC_LINES)
-            while stop < limit and not (
-                _is_routine(lines[stop]) or _DIAGNOSTIC.match(lines[stop].text)
-            ):
-                stop += 1
-        yield range(first, stop)
-        first = stop
+def _blocks(lines: Iterable[tuple[Line, bool]]) -> Iterator[list[tuple[Line, bool]]]:
+    """The lines of each diagnostic together, and every other line alone."""
+    block: list[tuple[Line, bool]] = []
+    room = 0
+    for line, new in lines:
+        opens = _DIAGNOSTIC.match(line.text)
+        if opens or not room or _is_routine(line):
+            yield block
+            block, room = [], _MAX_DIAGNOSTIC_LINES if opens else 1
+        block.append((line, new))
+        room -= 1
+    yield block

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from craterlog.parallel import map_batches
+from craterlog.parallel import map_logs
 from craterlog_classify.classifier import Classifier
 from craterlog_classify.rules import load_rules
 from craterlog_core.errors import InputError
@@ -42,29 +42,16 @@ class _Packed(NamedTuple):
     document: Any
 
 
-class _Worker(Generic[T]):
-    """Ingests a batch of logs and hands each event on. It can be sent to another process."""
-
-    def __init__(self, rule_files: Sequence[Path], finish: Finish[T]) -> None:
-        self._rule_files = rule_files
-        self._finish = finish
-        self._classifier = Classifier(load_rules(rule_files))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._rule_files, self._finish)  # compiled patterns do not pickle
-
-    def __call__(self, logs: list[RawLog]) -> list[T]:
-        received_at = now()
-        events = (describe(log.data, log.origin, received_at=received_at) for log in logs)
-        return [self._finish(self._classifier, event) for event in events]
-
-
 def classify_logs(
     logs: Iterable[RawLog], rule_files: Sequence[Path], finish: Finish[T]
 ) -> Iterator[T]:
     """`finish` of each log's event, in order. It runs on every core, so it must pickle."""
-    for batch in map_batches(_Worker(rule_files, finish), logs):
-        yield from batch
+    work = partial(_ingested, Classifier(load_rules(rule_files)), finish)
+    return map_logs(work, logs, lambda log: len(log.data))
+
+
+def _ingested(classifier: Classifier, finish: Finish[T], log: RawLog) -> T:
+    return finish(classifier, describe(log.data, log.origin, received_at=now()))
 
 
 def import_logs(

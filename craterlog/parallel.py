@@ -1,4 +1,4 @@
-"""Runs a function over batches of logs on every core, in order and in bounded memory."""
+"""Runs a function over logs on every core, in order and in bounded memory."""
 
 import gc
 import os
@@ -12,29 +12,32 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from craterlog_core.batches import batches
 from craterlog_core.errors import CraterlogError
-from craterlog_core.records import RawLog
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 BATCH_BYTES = 2 * 1024 * 1024
 BATCH_LOGS = 500
 # One process reads and one writes, and they cannot keep more workers than this busy.
 MAX_WORKERS = 16
 
-_work: Callable[[list[RawLog]], Any]
+_work: Callable[[Any], Any]
 
 
-def map_batches(work: Callable[[list[RawLog]], T], logs: Iterable[RawLog]) -> Iterator[T]:
+def map_logs(
+    work: Callable[[Item], T], logs: Iterable[Item], size_bytes: Callable[[Item], int]
+) -> Iterator[T]:
     """`work` and its results must pickle. A small input never leaves this process."""
-    rest = batches(logs, lambda log: len(log.data), BATCH_BYTES, BATCH_LOGS)
+    rest = batches(logs, size_bytes, BATCH_BYTES, BATCH_LOGS)
     first = list(islice(rest, 2))
     workers = min(_cores(), MAX_WORKERS)
     if len(first) < 2 or workers < 2:
-        return map(work, chain(first, rest))
-    return _in_processes(work, chain(first, rest), workers)
+        yield from map(work, chain.from_iterable(chain(first, rest)))
+    else:
+        yield from _in_processes(work, chain(first, rest), workers)
 
 
 def _cores() -> int:
@@ -42,7 +45,7 @@ def _cores() -> int:
 
 
 def _in_processes(
-    work: Callable[[list[RawLog]], T], todo: Iterable[list[RawLog]], workers: int
+    work: Callable[[Item], T], todo: Iterable[list[Item]], workers: int
 ) -> Iterator[T]:
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -50,21 +53,21 @@ def _in_processes(
     # Forking starts at once and does not run the caller's script again, but is safe only on Linux.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(workers, context, _start_worker, (work,))
-    running: deque[Future[T]] = deque()
+    running: deque[Future[list[T]]] = deque()
     try:
         for batch in todo:
             running.append(pool.submit(_run, batch))
             if len(running) > 3 * workers:
-                yield running.popleft().result()
+                yield from running.popleft().result()
         while running:
-            yield running.popleft().result()
+            yield from running.popleft().result()
     except BrokenProcessPool:
         raise CraterlogError("a worker process was killed, perhaps for lack of memory") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(work: Callable[[list[RawLog]], Any]) -> None:
+def _start_worker(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
     gc.freeze()  # or each collection would walk, and so copy, all that the fork inherited
@@ -81,5 +84,5 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _run(batch: list[RawLog]) -> Any:
-    return _work(batch)
+def _run(batch: list[Any]) -> list[Any]:
+    return [_work(log) for log in batch]

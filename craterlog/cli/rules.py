@@ -1,5 +1,6 @@
 """`craterlog rules`."""
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -57,11 +58,12 @@ def try_draft(
     """Show what a draft would change in the stored builds, and which passing builds it hits."""
     from rich.progress import track
 
-    from craterlog_classify.trial import try_rules
+    from craterlog.parallel import map_logs
+    from craterlog_classify.trial import Trial
     from craterlog_triage.search import read_query
     from craterlog_triage.wording import count
 
-    drafted, current = load_rules([draft]).own, load_rules(rules or ())
+    drafted = Trial(load_rules([draft]).own, load_rules(rules or ()))
     messages = console(stderr=True)
     with open_store(location, prefix) as store:
         within = read_query(store, query)
@@ -74,7 +76,8 @@ def try_draft(
             transient=True,
             disable=not messages.is_terminal,
         )
-        trials = try_rules(drafted, current, builds)
+        effects = map_logs(drafted.effects_on, builds, lambda build: len(build.log))
+        trials = drafted.tally(chain.from_iterable(effects))
     for trial in trials:
         if as_json:
             print_json(trial)

@@ -1,5 +1,7 @@
 """From a build's log to its outcome and cause."""
 
+from typing import Any
+
 from msgspec.structs import asdict
 
 from craterlog_classify.decision import Decision, decide
@@ -18,6 +20,9 @@ class Classifier:
         self.rules = rules
         self._matcher = Matcher(rules)
         self._reads_whole_step = any("step" in rule.within for rule in rules.own)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (RuleSet(self.rules.own),)  # compiled patterns do not pickle
 
     def classify(self, event: BuildEvent) -> Build:
         decision = self._decide(event)

@@ -1,6 +1,7 @@
 """Tries draft rules on stored builds, and changes nothing."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -26,10 +27,10 @@ class Sampled(Struct):
     builds: int = 0
     examples: list[Example] = field(default_factory=list)
 
-    def add(self, build: Build, evidence: Evidence) -> None:
+    def add(self, example: Example) -> None:
         self.builds += 1
         if len(self.examples) < EXAMPLES:
-            self.examples.append(Example(build.id, build.crate, evidence.line, evidence.text))
+            self.examples.append(example)
 
 
 class RuleTrial(Struct):
@@ -47,40 +48,68 @@ class RuleTrial(Struct):
     """Passing builds whose log holds the pattern. They stay passed."""
 
 
-def try_rules(
-    draft: Sequence[Rule], current: RuleSet, builds: Iterable[ClassifiedBuild]
-) -> list[RuleTrial]:
-    """What each draft rule would do, put before the current rules."""
-    trials = {rule.id: RuleTrial(rule.id, rule.cause) for rule in draft}
-    kept = [rule for rule in current.own if rule.id not in trials]
-    without, with_draft = Classifier(current), Classifier(RuleSet([*draft, *kept]))
-    patterns = [(rule.id, pattern) for rule in draft for pattern in rule.pattern]
-    anywhere = PatternSet([pattern for _, pattern in patterns])
-    fingerprints: dict[str, set[str | None]] = {name: set() for name in trials}
-    for stored in builds:
-        event = event_of(stored)
-        old = without.classify(event)
-        new = old if old.outcome == "passed" else with_draft.classify(event)
-        if new.rule in trials:
-            sampled = trials[new.rule].takes.setdefault(old.cause or old.outcome, Sampled())
-            sampled.add(new, _first_evidence(new))
-            fingerprints[new.rule].add(new.fingerprint)
-        elif old.rule in trials:
-            trials[old.rule].releases.add(old, _first_evidence(old))
+class Effect(NamedTuple):
+    """What one draft rule would do to one build."""
+
+    rule: str
+    kind: Literal["takes", "releases", "overruled", "passing"]
+    example: Example
+    before: str = ""
+    fingerprint: str | None = None
+
+
+class Trial:
+    """Draft rules, put before the current ones. It can be sent to another process."""
+
+    def __init__(self, draft: Sequence[Rule], current: RuleSet) -> None:
+        self._draft, self._current = draft, current
+        self._ids = {rule.id for rule in draft}
+        kept = [rule for rule in current.own if rule.id not in self._ids]
+        self._replaces = any(rule.id in self._ids for rule in current.rules)
+        self._without, self._with_draft = Classifier(current), Classifier(RuleSet([*draft, *kept]))
+        self._patterns = [(rule.id, pattern) for rule in draft for pattern in rule.pattern]
+        self._anywhere = PatternSet([pattern for _, pattern in self._patterns])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._draft, RuleSet(self._current.own))
+
+    def effects_on(self, stored: ClassifiedBuild) -> list[Effect]:
+        event, effects = event_of(stored), []
         text = Log.of(event.log).unframed_text
-        for name, pattern in dict(patterns[index] for index in anywhere.matching(text)).items():
-            if name != new.rule:
-                sampled = (
-                    trials[name].passing if new.outcome == "passed" else trials[name].overruled
-                )
-                sampled.add(new, _quote(text, pattern))
-    for name, trial in trials.items():
-        trial.groups = len(fingerprints[name])
-    return list(trials.values())
+        found = dict(self._patterns[index] for index in self._anywhere.matching(text))
+        new = self._with_draft.classify(event)
+        # A draft that neither decides the build nor replaces a rule leaves it as it is.
+        may_differ = new.rule in self._ids or (self._replaces and new.outcome != "passed")
+        old = self._without.classify(event) if may_differ else new
+        if new.rule and new.rule in self._ids:
+            before = old.cause or old.outcome
+            effects.append(Effect(new.rule, "takes", _example(new), before, new.fingerprint))
+        elif old.rule and old.rule in self._ids:
+            effects.append(Effect(old.rule, "releases", _example(old)))
+        for name in found.keys() - {new.rule}:
+            example = _example(new, _quote(text, found[name]))
+            effects.append(
+                Effect(name, "passing" if new.outcome == "passed" else "overruled", example)
+            )
+        return effects
+
+    def tally(self, effects: Iterable[Effect]) -> list[RuleTrial]:
+        trials = {rule.id: RuleTrial(rule.id, rule.cause) for rule in self._draft}
+        fingerprints: dict[str, set[str | None]] = {name: set() for name in trials}
+        for effect in effects:
+            trial = trials[effect.rule]
+            if effect.kind == "takes":
+                trial.takes.setdefault(effect.before, Sampled()).add(effect.example)
+                fingerprints[effect.rule].add(effect.fingerprint)
+                trial.groups = len(fingerprints[effect.rule])
+            else:
+                getattr(trial, effect.kind).add(effect.example)
+        return list(trials.values())
 
 
-def _first_evidence(build: Build) -> Evidence:
-    return build.evidence[0] if build.evidence else Evidence(1, "")
+def _example(build: Build, quoted: Evidence | None = None) -> Example:
+    evidence = quoted or next(iter(build.evidence), Evidence(1, ""))
+    return Example(build.id, build.crate, evidence.line, evidence.text)
 
 
 def _quote(text: bytes, pattern: str) -> Evidence:

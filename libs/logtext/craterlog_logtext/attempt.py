@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from craterlog_core.records import Evidence
@@ -84,7 +85,7 @@ class Attempt:
         """What it ran and what it depended on, from one pass that needs no steps."""
         begun = self.header.start - 1 if self.header else self.start
         found = _ECHO_OR_PROGRESS.findall(self.text, begun, self.end)
-        echoes = [echo for echo, _, _ in found if echo] if self.framed else []
+        echoes = [*filter(None, map(itemgetter(0), found))] if self.framed else []
         creation = next(filter(commands.creates_container, echoes), None)
         return Work(
             [
@@ -135,8 +136,9 @@ class Attempt:
         lines may follow either.
         """
         text = self.text
-        echo = max(text.rfind(b"\n[INFO] running" + mark, self.start) for mark in (b" `", b": "))
-        echo = max(echo, self.start)
+        echo = self.start
+        for spelling in (b"\n[INFO] running `", b"\n[INFO] running: "):
+            echo = max(echo, text.rfind(spelling, echo))
         command = _ECHO.match(text, echo)
         if command and commands.docker_chore(command[1]) == b"rm":
             return False

@@ -18,9 +18,13 @@ _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _ESCAPED = re.compile(r"\\([\"'\\])")
 _MAX_CALL_BYTES = 2000
 _CAP_LINTS = re.compile(rb"FLAGS=--cap-lints=(allow|warn|deny|forbid)")
-_MEMORY = re.compile(rb' "?-m"? "?(\d{1,15})([kKmMgG]?)\b')
+_MEMORY = re.compile(rb'-m(?<=[ "]-m)"? "?(\d{1,15})([kKmMgG]?)\b')
 _UNITS = {b"": 1, b"k": 1 << 10, b"m": 1 << 20, b"g": 1 << 30}
-_DOCKER_SWITCHES = ("--rm", "--init", "--read-only", "--privileged", "-i", "-t", "-d")
+# The first argument of `docker create` that is neither a switch, nor an option or its value.
+_IMAGE = re.compile(
+    rb'"create"(?: "(?:--rm|--init|--read-only|--privileged|-[itd]|-[^"=]*+=[^"]*+)"'
+    rb'| "-[^"]*+" "[^"]*+")*+ "(?!-)([^"]*+)'
+)
 
 
 class Sandbox(NamedTuple):
@@ -89,14 +93,9 @@ def sandbox_of(creation: bytes) -> Sandbox:
 
 
 def _image(creation: bytes) -> str | None:
-    """The first argument of `docker create` that is no option."""
-    text = creation[:8192].decode(errors="replace")
-    if '"' not in text:
-        return text.rstrip("` ").rpartition(" ")[2][:255]
-    arguments = iter(text.split('"')[5::2])
-    for argument in arguments:
-        if not argument.startswith("-"):
-            return argument[:255]
-        if "=" not in argument and argument not in _DOCKER_SWITCHES:
-            next(arguments, None)
-    return None
+    if b'"' in creation:
+        found = _IMAGE.search(creation)
+        image = found and found[1]
+    else:
+        image = creation.rstrip(b"` ").rpartition(b" ")[2]
+    return None if image is None else image[:255].decode(errors="ignore")

@@ -1,6 +1,7 @@
 """Replaces what differs between two runs of the same build, so that texts can be compared."""
 
 import re
+from functools import lru_cache
 
 # Each is tried at the start of a word only, which keeps matching linear.
 _VOLATILE = {
@@ -23,8 +24,11 @@ _POSITION = re.compile(r"(?<=\.rs):\d+(?::\d+)?|(?: -)? \(line \d+\)")
 _QUOTED = re.compile(r"`[^`\n]{0,2000}`|\"[^\"\n]{0,2000}\"|(?<!\w)'[^'\n]{0,200}'(?!\w)")
 _PATH = re.compile(r"(?<![^\s(=\[])[\w.:~<>@+%-]{0,200}[/\\][^\s:,;)\]]*")
 _NUMBER = re.compile(r"\b\d[\d.]*")
+# One failure's message goes into its title and both versions of its fingerprint.
+_for_one_failure = lru_cache(maxsize=4)
 
 
+@_for_one_failure
 def normalise(text: str) -> str:
     """Replace hashes, ids, times, addresses, and worker and toolchain names by `<HASH>` and so on.
 
@@ -38,7 +42,10 @@ def without_positions(text: str) -> str:
     return _POSITION.sub("", text) if ".rs:" in text or " (line " in text else text
 
 
+@_for_one_failure
 def template(message: str) -> str:
     """The shape of a message: normalised, with `_` for all that is quoted, a path or a number."""
     shape = _QUOTED.sub("`_`", normalise(without_positions(message)))
-    return " ".join(_NUMBER.sub("_", _PATH.sub("_", shape)).split())
+    if "/" in shape or "\\" in shape:
+        shape = _PATH.sub("_", shape)
+    return " ".join(_NUMBER.sub("_", shape).split())

@@ -124,7 +124,7 @@ class _Reader:
 
 def _checked_size(header: bytes) -> int:
     # The checksum is the sum of the header's bytes, with spaces in its own place.
-    checksum = sum(header) - sum(header[148:156]) + 8 * ord(" ")
+    checksum = sum(header.translate(None, b"\0")) - sum(header[148:156]) + 8 * ord(" ")
     if not is_tar(header) or _octal(header[148:156]) != checksum:
         raise DamagedError(_BAD_HEADER)
     if header[124] == 0x80:  # GNU's form for 8 GiB and more

@@ -74,7 +74,7 @@ def diff(
     lines = diff_logs(old.log, new.log)
     if as_json:
         for line in lines:
-            print_json(line)
+            print_json(line._asdict())
     elif lines:
         say(f"In {new.name}, and not in {old.name}:")
         _print_lines(lines)

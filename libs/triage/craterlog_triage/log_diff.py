@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from craterlog_logtext.cargo import package_in, packages_in
 from craterlog_logtext.lines import Line
@@ -21,7 +20,7 @@ _STANDARD_FRAME = re.compile(r" +at /rustc/[0-9a-f]{40}/library/")
 _MAX_DIAGNOSTIC_LINES = 60
 
 
-class DiffLine(Struct, frozen=True, gc=False):
+class DiffLine(NamedTuple):
     line: int
     text: str
     new: bool

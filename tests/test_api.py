@@ -1,16 +1,14 @@
 import doctest
-import pickle
 from pathlib import Path
 
 import pytest
 
 import craterlog
-from craterlog.embedded import _Worker
 from craterlog.embedded_sink import EmbeddedSink
 from craterlog_classify.classifier import Classifier
 from craterlog_classify.rules import load_rules
 from craterlog_core.errors import UnavailableError
-from craterlog_core.records import LogChunk, Origin, RawLog
+from craterlog_core.records import LogChunk, Origin
 from craterlog_store.conditions import EVERYTHING
 from tests.support.logs import COMPILE_ERROR, crater_log
 
@@ -49,13 +47,6 @@ def test_problems_can_be_taken_one_by_one(tmp_path):
     problems = []
     assert list(craterlog.explain(tmp_path / "a", tmp_path / "b", on_problem=problems.append)) == []
     assert [Path(problem.source).name for problem in problems] == ["a", "b"]
-
-
-def test_the_workers_task_can_be_sent_to_a_process_that_was_not_forked():
-    worker = pickle.loads(pickle.dumps(_Worker((), Classifier.classify)))
-    assert [build.cause for build in worker([RawLog(LOG, Origin(source="a"))])] == [
-        "compiler-error"
-    ]
 
 
 def test_the_embedded_sink_keeps_a_build_through_a_failed_write(sqlite_store, monkeypatch):

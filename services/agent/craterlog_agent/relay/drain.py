@@ -15,6 +15,8 @@ from craterlog_core.errors import CraterlogError
 
 _BATCH_RESULTS = 200
 _BATCH_BYTES = 2 * 1024 * 1024
+# Kafka's client would otherwise hold a second copy of a large log.
+_CHUNKS_IN_FLIGHT = 16
 # A result that has just come still has its agent waiting, and threads share one interpreter.
 _REPLY_FIRST_S = 0.1
 _FIRST_PAUSE_S = 0.25
@@ -90,8 +92,10 @@ class Drain:
                 self._discard(entry, "spool-damaged", error)
                 continue
             # A new id for each try: ingest may have given up on a stream that an outage cut short.
-            for chunk in chunk_log(result, new_stream_id()):
+            for number, chunk in enumerate(chunk_log(result, new_stream_id()), 1):
                 sink.send(chunk)
+                if number % _CHUNKS_IN_FLIGHT == 0:
+                    sink.flush()
             sent.append(entry)
             sent_bytes += len(result.data)
             if sent_bytes >= _BATCH_BYTES:

@@ -23,7 +23,8 @@ from craterlog_agent.relay.upstream import Upstream
 from craterlog_agent.sinks import ChunkSink
 from craterlog_core.health import Pulse
 
-MAX_BUFFERED_BYTES = 60 * 1024 * 1024
+# Eight of crater's largest requests.
+MAX_BUFFERED_BYTES = 55 * 1024 * 1024
 # The port is closed by then, so a longer wait for the pipeline would keep the agent waiting.
 LAST_DELIVERY_S = 5.0
 _M_MMAP_THRESHOLD = -3

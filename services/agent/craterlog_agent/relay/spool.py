@@ -4,6 +4,7 @@ A file is one zstd frame with a checksum. It holds the origin as a line of JSON,
 """
 
 import fcntl
+import io
 import os
 import re
 import threading
@@ -183,9 +184,15 @@ def _encode(result: RawLog) -> bytes:
 
 
 def _decode(frame: bytes) -> RawLog:
-    if not 0 < zstandard.frame_content_size(frame) <= 2 * MAX_LOG_BYTES:
+    size_bytes = zstandard.frame_content_size(frame)
+    if not 0 < size_bytes <= 2 * MAX_LOG_BYTES:
         raise ValueError("its size is not that of a result")
-    origin, _, data = zstandard.decompress(frame).partition(b"\n")
+    # Read in two parts, since cutting the first line off afterwards would copy the log.
+    with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(frame)) as text:
+        origin = text.readline()
+        data = text.read(size_bytes + 1)
+    if len(origin) + len(data) != size_bytes:
+        raise ValueError("it is cut short")
     return RawLog(data, msgspec.json.decode(origin, type=Origin))
 
 

@@ -2,7 +2,7 @@ from collections import Counter
 from itertools import count
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from craterlog_core.errors import CraterlogError
@@ -146,8 +146,9 @@ def fresh_names(tmp_path_factory):
         yield ((store, f"then-{number}", f"now-{number}") for number in count())
 
 
-@settings(max_examples=60)
+@settings(max_examples=100)
 @given(RUNS, RUNS)
+@example({"org/repo": (PASSED, A)}, {"org/repo": (A, A)})
 def test_every_regressed_crate_of_both_runs_is_accounted_for(fresh_names, then, now):
     store, earlier, later = next(fresh_names)
     put_run(store, then | {"calm": (PASSED, PASSED)}, earlier)

@@ -71,7 +71,8 @@ def setup(
         for topic in cluster.topics:
             say(f"Topic {topic}: {'created' if topic in created else 'already there'}")
         faults = read_layout(cluster).faults
-    open_store(store, prefix, create=True).close()
+    with open_store(store, prefix, create=True) as opened:
+        opened.mend_verdicts()
     # A URL may hold a password.
     say("Index templates: ready" if is_url(store) else f"Store {store}: ready")
     for fault in faults:

@@ -1,7 +1,7 @@
 import pytest
 
 from craterlog_core.records import Root
-from craterlog_triage.verdicts import Result, compare, merge
+from craterlog_core.verdicts import Result, compare, merge
 from tests.support.logs import make_build
 from tests.support.runs import INCOMPLETE, MISSING, PASSED, SKIPPED, failed
 

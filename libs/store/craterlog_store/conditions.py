@@ -78,6 +78,23 @@ def in_batches(field: str, values: Sequence[Value]) -> Iterator[Query]:
         yield any_of(*(Equals(field, value) for value in values[first : first + _VALUES_PER_QUERY]))
 
 
+def fields_in(query: Query) -> Iterator[str | None]:
+    """Those that it names. None stands for the words of a log."""
+    if isinstance(query, And | Or):
+        for part in query.parts:
+            yield from fields_in(part)
+    elif isinstance(query, Not):
+        yield from fields_in(query.part)
+    else:
+        yield query.field
+
+
+def only_on(query: Query, *fields: str) -> Query:
+    """The conditions that every match meets, and that name no other fields."""
+    parts = query.parts if isinstance(query, And) else (query,)
+    return all_of(*(part for part in parts if set(fields_in(part)).issubset(fields)))
+
+
 def where(**values: Value | None) -> Query:
     """Builds with all these values. None asks for the field to be absent."""
     return all_of(

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 
 from craterlog_core.records import Build, BuildFacts, Evidence, Root, Text
+from craterlog_core.verdicts import KEPT_VERDICTS
 
 
 class Kind(Enum):
@@ -48,6 +49,9 @@ FIELDS = {
     for name, held in TYPES.items()
     if name != "details"
 }
+# A query can name these too. They are kept for a crate, and all its builds in a run share them.
+OF_THE_CRATE = {"verdict": Kind.KEYWORD, "waiting": Kind.FLAG}
+CHOICES["verdict"] = KEPT_VERDICTS
 
 
 def kind_of(field: str) -> Kind | None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_store.conditions import Exists, Query, all_of, in_batches
+from craterlog_store.crates import Row
 
 
 class Rejection(NamedTuple):
@@ -92,9 +93,13 @@ class Store(ABC):
     def write(self, packed: Sequence[Any]) -> list[Rejection]:
         """The other half of `put`."""
 
-    @abstractmethod
     def replace(self, builds: Iterable[ClassifiedBuild]) -> Replaced:
         """As `put`, for builds that were read from this store. One removed since stays removed."""
+        return self.rewrite([self.pack(build) for build in builds])
+
+    @abstractmethod
+    def rewrite(self, packed: Sequence[Any]) -> Replaced:
+        """The half of `replace` that comes after `pack`."""
 
     @abstractmethod
     def refresh(self) -> None:
@@ -146,8 +151,23 @@ class Store(ABC):
 
         A build that lacks a field counts under None, which sorts first. One with a list counts
         under each item; for `dependency` and `roots`, under each name. Any field but `evidence`
-        will do.
+        will do, and so will `verdict` and `waiting`.
         """
+
+    @abstractmethod
+    def count_crates(
+        self, query: Query, fields: Sequence[str] = (), limit: int | None = None
+    ) -> list[Bucket]:
+        """As `count_by`, but each crate of each run counts once. Only CRATE_FIELDS can be named."""
+
+    @abstractmethod
+    def crate_rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
+        """The builds of the first crates that `count_crates` would count, by `crate_id`."""
+
+    @abstractmethod
+    def mend_verdicts(self) -> None:
+        """Judges what an earlier release or an interrupted import left unjudged, even in a run
+        that is being written. It can be interrupted. Stores also do this when they see a need."""
 
     def count_releases(self, query: Query, names: Sequence[str]) -> dict[str, int]:
         """For each NAME@VERSION of these packages, the matching builds that compiled it.

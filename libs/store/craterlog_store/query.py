@@ -23,7 +23,7 @@ from craterlog_store.conditions import (
     all_of,
     any_of,
 )
-from craterlog_store.fields import CHOICES, FIELDS, Kind, kind_of
+from craterlog_store.fields import CHOICES, FIELDS, OF_THE_CRATE, Kind, kind_of
 
 MAX_QUERY_CHARS = 4096
 MAX_NESTING = 8
@@ -151,9 +151,10 @@ def _phrase(text: str, field: str | None = None) -> Phrase:
 
 
 def _field_term(field: str, value: str, literal: bool, own_causes: OwnCauses) -> Query:
-    kind = kind_of(field)
+    kind = kind_of(field) or OF_THE_CRATE.get(field)
     if kind is None:
-        hint = _suggestion(field, FIELDS) or "put text that holds a colon in quotation marks"
+        known = FIELDS | OF_THE_CRATE
+        hint = _suggestion(field, known) or "put text that holds a colon in quotation marks"
         raise QueryError(f"builds have no field {field}; {hint}")
     if value == "*" and not literal:
         return Exists(field)

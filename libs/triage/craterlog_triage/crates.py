@@ -1,27 +1,31 @@
-"""One pass over a run's builds that gives each crate its verdict."""
+"""Crates with their builds and their verdicts, within one run or across its re-runs."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from craterlog_core.records import Build
+from craterlog_core.verdicts import Judgement, Result, Toolchains, comparison_of, judge, merge
 from craterlog_store.conditions import Query, all_of, where
+from craterlog_store.crates import (
+    CRATE_ID,
+    EXPERIMENT,
+    HOST,
+    ID,
+    LOG_BYTES,
+    ROW_FIELDS,
+    Row,
+    key_of,
+    result_of,
+)
 from craterlog_store.interface import Store
 from craterlog_triage.experiments import Experiment, find_runs, in_experiments
 from craterlog_triage.model import CrateName
-from craterlog_triage.verdicts import Judgement, Result, compare, comparison_of, merge
 
-Row = tuple[Any, ...]
-# A row starts with what is a build's own, and goes on with its Result.
-_CRATE_ID, _ID, _HOST, _LOG_BYTES, _RESULT = range(5)
-_DETAILS = ("failed_tests", "lints", "filesystem", "subject")
-_FIELDS = ["crate_id", "id", "host", "log_bytes"] + [
-    f"details.{name}" if name in _DETAILS else name for name in Result._fields
-]
-_result_of = itemgetter(slice(_RESULT, None))
-_log_bytes_of = itemgetter(_LOG_BYTES)
+_log_bytes_of = itemgetter(LOG_BYTES)
 
 
 class JudgedCrate(NamedTuple):
@@ -42,7 +46,7 @@ class JudgedCrate(NamedTuple):
 
     @property
     def experiments(self) -> set[str | None]:
-        return {Result._make(_result_of(row)).experiment for row in self.rows}
+        return {Result._make(result_of(row)).experiment for row in self.rows}
 
     @property
     def lacks_a_log(self) -> bool:
@@ -50,14 +54,14 @@ class JudgedCrate(NamedTuple):
         return 0 in map(_log_bytes_of, self.rows)
 
     def build_id(self, result: Result | None) -> str | None:
-        return self._column(result, _ID)
+        return self._column(result, ID)
 
     def host(self, result: Result | None) -> str | None:
-        return self._column(result, _HOST)
+        return self._column(result, HOST)
 
     def _column(self, result: Result | None, column: int) -> str | None:
         for row in self.rows:
-            if row[_RESULT:] == result:
+            if row[EXPERIMENT:] == result:
                 value: str | None = row[column]
                 return value
         return None
@@ -66,63 +70,45 @@ class JudgedCrate(NamedTuple):
 def judge_crates(
     store: Store, runs: Sequence[Experiment], within: Query | None = None
 ) -> Iterator[JudgedCrate]:
-    """Every crate of a run and its re-runs, by crate id, in bounded memory.
-
-    A build that names no crate counts as a crate of its own. So does one that has neither
-    experiment nor side, since nothing says what it should be compared with.
-    """
+    """Every crate of a run and its re-runs, judged afresh, by crate id, in bounded memory."""
     query = in_experiments([run.name for run in runs])
+    builds = store.rows(query if within is None else all_of(query, within), ROW_FIELDS)
+    return judge_rows(runs, builds)
+
+
+def judge_rows(runs: Sequence[Experiment], ordered: Iterable[Row]) -> Iterator[JudgedCrate]:
+    """From rows in which a crate's builds are adjacent."""
     # Most crates end just as some other crate did.
-    judge = lru_cache(maxsize=4096)(partial(_judge, runs))
-    loose = runs[0].name is None
-    builds = store.rows(query if within is None else all_of(query, within), _FIELDS)
-    for crate_id, adjacent in groupby(builds, itemgetter(_CRATE_ID)):
-        if crate_id is None:
-            yield from (JudgedCrate(None, *judge(_result_of(row)), [row]) for row in adjacent)
-            continue
-        rows = list(adjacent)
-        if loose and not all(Result._make(_result_of(row)).side for row in rows):
-            yield from (JudgedCrate(crate_id, *judge(_result_of(row)), [row]) for row in rows)
-        else:
-            judgement, comparison = judge(*map(_result_of, rows))
+    judged = lru_cache(maxsize=4096)(partial(_judge, runs))
+    for crate_id, adjacent in groupby(ordered, itemgetter(CRATE_ID)):
+        builds = list(adjacent)
+        for rows in _apart(builds) if None in (crate_id, runs[0].name) else (builds,):
+            judgement, comparison = judged(*map(result_of, rows))
             yield JudgedCrate(crate_id, judgement, comparison, rows)
+
+
+def _apart(rows: list[Row]) -> Iterable[list[Row]]:
+    """Builds that name no crate or no experiment need not belong together."""
+    by_key = defaultdict(list)
+    for row in rows:
+        by_key[key_of(row)[2]].append(row)
+    return by_key.values()
 
 
 def _judge(runs: Sequence[Experiment], *values: Row) -> tuple[Judgement, str | None]:
     results = list(map(Result._make, values))
-    if len(runs) == 1:
-        judgement = _judge_run(runs[0], results)
-    else:
-        by_run = ((run, [one for one in results if one.experiment == run.name]) for run in runs)
-        judgement = merge([_judge_run(run, own) for run, own in by_run if own])
+    by_run = ((run, [one for one in results if one.experiment == run.name]) for run in runs)
+    judgements = [judge(own, Toolchains(run.start, run.end)) for run, own in by_run if own]
+    judgement = merge(judgements) if len(runs) > 1 else judgements[0]
     return judgement, comparison_of(judgement.start, judgement.end)
-
-
-def _judge_run(run: Experiment, results: list[Result]) -> Judgement:
-    sides: dict[str | None, Result] = {}
-    for result in results:
-        side = result.side or run.side_of(result.toolchain)
-        # Logs filed under one experiment by hand can crowd a side. A failure must not get lost.
-        if side not in sides or _weight(result) > _weight(sides[side]):
-            sides[side] = result
-    start, end, unplaced = sides.get("start"), sides.get("end"), sides.get(None)
-    if unplaced is None or (start and end):
-        return compare(start, end)
-    shown = max(sides.values(), key=_weight)
-    judgement = compare(shown, None) if shown is start else compare(None, shown)
-    return judgement._replace(gap="side-unknown") if judgement.gap == "missing" else judgement
-
-
-def _weight(result: Result) -> tuple[bool, str, str]:
-    return result.failed, result.fingerprint or "", result.toolchain or ""
 
 
 def judge_build(store: Store, build: Build) -> JudgedCrate:
     """The crate of one build, judged within that build's experiment. A held one stands alone."""
     runs = find_runs(store, [build.experiment])
     if build.held:
-        [row] = store.rows(where(id=build.id), _FIELDS)
-        return JudgedCrate(build.crate_id, *_judge(runs, _result_of(row)), [row])
+        [row] = store.rows(where(id=build.id), ROW_FIELDS)
+        return JudgedCrate(build.crate_id, *_judge(runs, result_of(row)), [row])
     within = where(crate_id=build.crate_id) if build.crate_id else where(id=build.id)
     crates = judge_crates(store, runs, within)
-    return next(crate for crate in crates if any(row[_ID] == build.id for row in crate.rows))
+    return next(crate for crate in crates if any(row[ID] == build.id for row in crate.rows))

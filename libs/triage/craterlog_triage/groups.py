@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
+from craterlog_core.verdicts import Result, newly_failing
 from craterlog_core.vocabulary import COMPILER_CRASHES
 from craterlog_store.interface import Store
 from craterlog_triage.crates import JudgedCrate
@@ -19,7 +20,6 @@ from craterlog_triage.model import (
 )
 from craterlog_triage.regrouping import Grouping
 from craterlog_triage.roots import RootTables
-from craterlog_triage.verdicts import Result, newly_failing
 
 _URGENCY = {section: rank for rank, section in enumerate(SECTIONS)}
 _SIMILAR_GROUPS = 5

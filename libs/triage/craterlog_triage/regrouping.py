@@ -14,12 +14,12 @@ import msgspec
 from msgspec import Struct
 
 from craterlog_core.errors import NotFoundError, UsageError
+from craterlog_core.verdicts import EXHAUSTION
 from craterlog_core.vocabulary import CAUSES
 from craterlog_store.conditions import EVERYTHING, Not, Query, all_of, any_of, in_batches, where
 from craterlog_store.interface import Store
 from craterlog_store.query import parse
 from craterlog_triage.crates import JudgedCrate
-from craterlog_triage.verdicts import EXHAUSTION
 
 _DOCUMENT = "regrouping", "all"
 _OWN_CRATE, _PART = ".", "_"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import force_setattr
 
 from craterlog_core.records import Build, Root
+from craterlog_core.verdicts import Result
 from craterlog_store.conditions import Query, all_of, any_of, where
 from craterlog_store.interface import Store
 from craterlog_store.lookup import builds_by_id
@@ -22,7 +23,6 @@ from craterlog_triage.model import (
     Report,
     Verdict,
 )
-from craterlog_triage.verdicts import Result
 
 _VERSION = re.compile(r"(\d{1,20})\.(\d{1,20})\.(\d{1,20})(?:-([^+]+))?(?:\+.*)?", re.ASCII)
 _CRATES_PER_LOOK_UP = 500

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
+from craterlog_core.verdicts import Result
 from craterlog_store.conditions import Equals, Query, all_of, any_of
 from craterlog_triage.crates import JudgedCrate, judge_crates
 from craterlog_triage.experiments import Experiment, in_experiments
@@ -15,7 +16,6 @@ from craterlog_triage.groups import GroupBuilder
 from craterlog_triage.model import CrateName, Group, GroupedCrate, Report
 from craterlog_triage.regrouping import Grouping
 from craterlog_triage.report_builder import ReportBuilder
-from craterlog_triage.verdicts import Result
 from craterlog_triage.wording import crate_remarks
 from craterlog_web.site import Site
 

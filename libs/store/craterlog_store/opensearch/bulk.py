@@ -23,14 +23,14 @@ _BAD_DOCUMENT = (
 _ITEM_FIELDS = ("status", "error", "_index", "_id", "_seq_no", "_primary_term")
 
 Item = TypeVar("Item")
-OnItems = Callable[[list[dict[str, Any]]], None]
+OnItems = Callable[[list[Packed], list[dict[str, Any]]], None]
 
 
 def write_all(
     client: Client,
     builds: Sequence[Packed],
     indexes: Mapping[str | None, str],
-    on_items: OnItems | None = None,
+    on_items: OnItems,
 ) -> list[Rejection]:
     """`on_items` sees what the server says of each build, at each attempt."""
     rejections, sendable = [], []
@@ -45,6 +45,10 @@ def write_all(
     return rejections
 
 
+def with_status(batch: list[Packed], items: list[dict[str, Any]], *statuses: int) -> list[Packed]:
+    return [build for build, item in zip(batch, items, strict=True) if item["status"] in statuses]
+
+
 def by_size(items: Iterable[Item], bytes_of: Callable[[Item], int]) -> Iterator[list[Item]]:
     """Batches of up to `MAX_BULK_BYTES`. A larger item goes alone."""
     return batches(items, bytes_of, MAX_BULK_BYTES)
@@ -54,17 +58,15 @@ def _write(
     client: Client,
     batch: list[Packed],
     indexes: Mapping[str | None, str],
-    on_items: OnItems | None,
+    on_items: OnItems,
     pauses_s: Sequence[float] = _PAUSES_S,
 ) -> list[Rejection]:
     body = b"".join(_lines(build, indexes[build.experiment]) for build in batch)
-    fields = _ITEM_FIELDS if on_items else _ITEM_FIELDS[:2]
-    params = {"filter_path": ",".join(f"items.*.{field}" for field in fields)}
+    params = {"filter_path": ",".join(f"items.*.{field}" for field in _ITEM_FIELDS)}
     reply = client.send("POST", "/_bulk", body, params=params, expect=[413, 429])
     if reply.refusal is None:
         items = [item["index"] for item in reply.body["items"]]
-        if on_items:
-            on_items(items)
+        on_items(batch, items)
         rejections, refusal = _sort_items(batch, items)
     elif len(batch) > 1:
         # Too large for a proxy or for the node's heap, it would be refused at this size for ever.

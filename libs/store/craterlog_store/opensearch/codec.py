@@ -3,21 +3,43 @@
 import zlib
 from base64 import b64decode
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
 import zstandard
 
 from craterlog_core.errors import StoreError
-from craterlog_core.records import Build, ClassifiedBuild, precedence
+from craterlog_core.records import Build, ClassifiedBuild, precedence, to_millis
 from craterlog_logtext.identity import build_id
 from craterlog_logtext.searchable import distinct_lines
+from craterlog_store.crates import Row, row_of
 from craterlog_store.fields import DEPENDENCY, DETAILS, dependency_names, kind_of
 from craterlog_store.opensearch import mapping
 from craterlog_store.opensearch.client import to_json
 
 BUILD_SOURCE = {"excludes": [mapping.LOG]}
+
+
+RowType = TypeVar("RowType")
+
+
+class Member(msgspec.Struct, Generic[RowType], array_like=True, frozen=True, gc=False):
+    """A build, as its crate's document keeps it."""
+
+    row: RowType
+    crate: str | None
+    version: str | None
+    live: bool
+    held: bool
+    received_at: int
+    checksum: int
+    precedence: int
+
+
+def member_of(build: Any, checksum: int, precedence: int) -> Member[Row]:
+    own = build.crate, build.version, build.live, build.held, to_millis(build.received_at)
+    return Member(row_of(build), *own, checksum, precedence)
 
 
 class Packed(NamedTuple):
@@ -26,6 +48,7 @@ class Packed(NamedTuple):
     """None unless the id is derived from it."""
     version: int
     document: bytes
+    member: Member[Row]
 
 
 def pack(classified: ClassifiedBuild) -> Packed:
@@ -36,6 +59,7 @@ def pack(classified: ClassifiedBuild) -> Packed:
         encoded = to_json(build)
         build = msgspec.json.decode(encoded, type=Build)
     fields = msgspec.structs.asdict(build)
+    checksum = zlib.crc32(log, zlib.crc32(encoded)) % mapping.CHECKSUMS
     document = fields | {
         "evidence": "\n".join(line.text for line in build.evidence) if build.evidence else None,
         mapping.EVIDENCE_LINES: build.evidence,
@@ -48,12 +72,13 @@ def pack(classified: ClassifiedBuild) -> Packed:
         DEPENDENCY: dependency_names(build),
         mapping.TIMESTAMP: build.finished_at or build.received_at,
         mapping.ROW: msgspec.msgpack.encode([fields[name] for name in mapping.ROW_FIELDS]),
-        mapping.CHECKSUM: zlib.crc32(log, zlib.crc32(encoded)) % mapping.CHECKSUMS,
+        mapping.CHECKSUM: checksum,
         mapping.LOG: zstandard.compress(log),
         mapping.TEXT: distinct_lines(log).decode(errors="replace"),
     }
     known = {name: value for name, value in document.items() if value not in (None, (), [], {})}
-    return Packed(build.id, _experiment_in_id(build), precedence(build), to_json(known))
+    member = member_of(build, checksum, precedence(build))
+    return Packed(build.id, _experiment_in_id(build), member.precedence, to_json(known), member)
 
 
 def unpack_build(source: dict[str, Any]) -> Build:

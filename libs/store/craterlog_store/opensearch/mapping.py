@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import Any
 
 from craterlog_core.errors import UsageError
+from craterlog_store.crates import KEPT_FLAGS, OF_THE_DECIDING_BUILD, Kept
 from craterlog_store.fields import FIELDS, TYPES, Kind
 
 FORMAT = 2
@@ -19,6 +20,11 @@ ROOT_RELEASES = "root_releases"  # NAME@VERSION
 DETAIL_PAIRS = "detail_pairs"  # KEY=VALUE, so that any key can be searched with no field of its own
 ROW = "row"  # the values of ROW_FIELDS in MessagePack, to read whole runs quickly
 CHECKSUM = "checksum"  # summed, it tells whether anything changed
+
+# What a crate's document holds besides its verdict and the fields of its deciding build.
+MEMBERS = "members"  # what judging needs of each of its builds, in MessagePack
+BUILD_IDS = "build_ids"
+WRITTEN_AT = "written_at"  # when a build last came, by the writer's clock
 
 # Few enough for the sum over 30 million builds to be exact in a double.
 CHECKSUMS = 2**28
@@ -81,6 +87,20 @@ BUILD_SETTINGS: dict[str, Any] = {
         "analyzer": {"log": {"tokenizer": "log", "filter": ["lowercase"]}},
     },
 }
+CRATE_MAPPINGS: dict[str, Any] = {
+    "_meta": _META,
+    "dynamic": "strict",
+    "properties": dict.fromkeys((*Kept._fields, "start_id", "end_id", ROOT_RELEASES), _KEYWORD)
+    | dict.fromkeys(KEPT_FLAGS, _TYPES[Kind.FLAG])
+    | {name: _TYPES[FIELDS[name]] for name in OF_THE_DECIDING_BUILD}
+    | {
+        TIMESTAMP: {"type": "date"},
+        MEMBERS: {"type": "binary", "doc_values": True},
+        BUILD_IDS: {"type": "keyword", "index": False},
+        WRITTEN_AT: {"type": "long"},
+        CHECKSUM: {"type": "long"},
+    },
+}
 DOCUMENT_MAPPINGS: dict[str, Any] = {
     "_meta": _META,
     "dynamic": "strict",
@@ -109,7 +129,9 @@ class Names:
         self.shared = f"{self.builds}-shared"
         self.documents = f"{prefix}-documents"
         self.documents_index = f"{self.documents}-1"
-        self.everything = f"{self.pattern},{self.documents}-*"
+        self.crates = f"{prefix}-crates"
+        self.crates_index = f"{self.crates}-1"
+        self.everything = f"{self.pattern},{self.documents}-*,{self.crates}-*"
 
     def own_index(self, experiment: str) -> str:
         """The slug is for people. The hash keeps apart the names that it cannot."""
@@ -127,6 +149,13 @@ class Names:
                 "mappings": BUILD_MAPPINGS,
                 "aliases": {self.builds: {}},
             },
+        }
+
+    def crates_definition(self, settings: dict[str, str]) -> dict[str, Any]:
+        return {
+            "settings": {"analysis": BUILD_SETTINGS["analysis"]} | settings,
+            "mappings": CRATE_MAPPINGS,
+            "aliases": {self.crates: {}},
         }
 
     def documents_definition(self, copies: dict[str, str]) -> dict[str, Any]:

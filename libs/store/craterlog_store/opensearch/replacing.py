@@ -12,16 +12,21 @@ from craterlog_store.opensearch import bulk
 from craterlog_store.opensearch.client import Client, Refusal, to_json
 from craterlog_store.opensearch.codec import Packed
 
-_CREATED = 201
+_REPLACED, _CREATED = 200, 201
 _GONE_OR_WRITTEN_SINCE = (404, 409)
 
 
 def replace_all(
-    client: Client, builds: Sequence[Packed], indexes: Mapping[str | None, str]
+    client: Client,
+    builds: Sequence[Packed],
+    indexes: Mapping[str | None, str],
+    stored: list[Packed],
 ) -> Replaced:
+    """Adds to `stored` the builds that took the place of others."""
     taken_back: set[str] = set()
 
-    def take_back_new(items: list[dict[str, Any]]) -> None:
+    def take_back_new(batch: list[Packed], items: list[dict[str, Any]]) -> None:
+        stored.extend(bulk.with_status(batch, items, _REPLACED))
         if new := [item for item in items if item["status"] == _CREATED]:
             taken_back.update(item["_id"] for item in new)
             _delete(client, new)

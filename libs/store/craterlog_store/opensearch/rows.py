@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from craterlog_core.errors import QueryError
+from craterlog_store.crates import CRATE_ID, Row
 from craterlog_store.fields import (
     DECLARED,
     DEPENDENCY,
@@ -28,7 +29,6 @@ from craterlog_store.opensearch import codec, mapping
 from craterlog_store.opensearch.reading import Reader
 from craterlog_store.opensearch.translate import Dsl
 
-Row = tuple[Any, ...]
 # Gives pages of the builds that match, each with at least `crate_id` and the wanted attributes.
 Fetch = Callable[[Dsl], Iterator[list[Any]]]
 
@@ -48,6 +48,7 @@ _IN_SOURCE_AS = {
 
 class _Fields(msgspec.Struct, gc=False):
     row: tuple[str]
+    checksum: tuple[int] = (0,)
 
 
 class _Hit(msgspec.Struct, gc=False):
@@ -63,6 +64,29 @@ def read_rows(reader: Reader, query: Dsl, fields: Sequence[str]) -> Iterator[Row
     for builds in _by_crate(lambda within: fetch({"bool": {"filter": [query, within]}})):
         # Column by column, so that next to no Python code runs for each row.
         yield from zip(*(_column(builds, field) for field in fields), strict=True)
+
+
+class _Listed(NamedTuple):
+    crate_id: str | None
+    member: codec.Member[Row]
+
+
+def read_members(reader: Reader, query: Dsl) -> Iterator[list[codec.Member[Row]]]:
+    """The matching builds, in lists that each hold whole crates."""
+    decode = msgspec.msgpack.Decoder(struct_of(mapping.ROW_FIELDS, array_like=True)).decode
+    body = {"stored_fields": "_none_", "docvalue_fields": [mapping.ROW, mapping.CHECKSUM]}
+
+    def listed(hit: _Hit) -> _Listed:
+        build = decode(a2b_base64(hit.fields.row[0] + "=="))
+        # Whatever is stored next has outranked this build, so it needs no rank.
+        member = codec.member_of(build, hit.fields.checksum[0], precedence=0)
+        return _Listed(member.row[CRATE_ID], member)
+
+    def fetch(within: Dsl) -> Iterator[list[_Listed]]:
+        for page in reader.scroll(body | {"query": {"bool": {"filter": [query, within]}}}, _Hit):
+            yield list(map(listed, page))
+
+    return ([one.member for one in stretch] for stretch in _by_crate(fetch))
 
 
 def _by_crate(fetch: Fetch) -> Iterator[list[Any]]:

@@ -1,22 +1,28 @@
 """The store's interface, on OpenSearch."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from craterlog_core.errors import UnavailableError
+from craterlog_core.errors import QueryError, UnavailableError
 from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_core.settings import load
-from craterlog_store.conditions import Equals, Query
+from craterlog_store.conditions import EVERYTHING, Equals, Query, all_of, only_on, where
+from craterlog_store.crates import EXPERIMENT, Row, check_crate_fields
+from craterlog_store.fields import OF_THE_CRATE, kind_of
 from craterlog_store.interface import Bucket, Rejection, Replaced, Store, growing_pages
 from craterlog_store.opensearch import bulk, codec, counts, mapping
+from craterlog_store.opensearch.by_verdict import names_a_verdict, with_ids
+from craterlog_store.opensearch.catching_up import CatchingUp
 from craterlog_store.opensearch.client import PATIENT_S, Client
+from craterlog_store.opensearch.crates import Crates
 from craterlog_store.opensearch.documents import OpenSearchDocuments
 from craterlog_store.opensearch.indexes import Indexes
 from craterlog_store.opensearch.reading import MAX_PAGE, Hit, Reader
 from craterlog_store.opensearch.replacing import replace_all
 from craterlog_store.opensearch.rows import read_rows
 from craterlog_store.opensearch.settings import OpenSearchSettings
-from craterlog_store.opensearch.translate import to_dsl
+from craterlog_store.opensearch.translate import Dsl, to_dsl
 
 _LATEST_FIRST = [{"received_at": "desc"}, {"id": "asc"}]
 _BUILDS_PER_PAGE = 1000
@@ -44,6 +50,9 @@ class OpenSearchStore(Store):
         self.documents = OpenSearchDocuments(self.client, self.names)
         self.indexes = Indexes(self.client, self.names, self.documents, settings.max_indexes)
         self._builds = Reader(self.client, self.names.builds)
+        self.crates = Crates(self.client, self.names)
+        self._catching_up = CatchingUp(self._builds, self.crates, self.refresh)
+        self._both = f"{self.names.builds},{self.names.crates}"
 
     @staticmethod
     def pack(classified: ClassifiedBuild) -> codec.Packed:
@@ -53,15 +62,35 @@ class OpenSearchStore(Store):
         if not packed:
             return []
         indexes = self.indexes.prepare(dict.fromkeys(build.experiment for build in packed))
-        return bulk.write_all(self.client, packed, indexes)
+        self._before_writing(packed)
+        stored: list[codec.Packed] = []
 
-    def replace(self, builds: Iterable[ClassifiedBuild]) -> Replaced:
-        packed = [self.pack(build) for build in builds]
+        def note(batch: list[codec.Packed], items: list[dict[str, Any]]) -> None:
+            stored.extend(bulk.with_status(batch, items, 200, 201))
+
+        rejections = bulk.write_all(self.client, packed, indexes, note)
+        self.crates.add(build.member for build in stored)
+        return rejections
+
+    def rewrite(self, packed: Sequence[codec.Packed]) -> Replaced:
         indexes = self.indexes.locate({build.experiment for build in packed})
-        return replace_all(self.client, packed, indexes)
+        self._before_writing(packed)
+        stored: list[codec.Packed] = []
+        replaced = replace_all(self.client, packed, indexes, stored)
+        self.crates.add(build.member for build in stored)
+        return replaced
+
+    def _before_writing(self, packed: Sequence[codec.Packed]) -> None:
+        """Once a run is being written, it is too late to see what an earlier writer left undone."""
+        self._catching_up.distrust()
+        if runs := {build.member.row[EXPERIMENT] for build in packed} - self.crates.in_step:
+            self.crates.create()
+            for run in runs:
+                self._catching_up.catch_up(where(experiment=run))
+            self.crates.in_step |= runs
 
     def refresh(self) -> None:
-        reply = self.client.call("POST", f"/{self.names.builds}/_refresh", params=_MAY_BE_EMPTY)
+        reply = self.client.call("POST", f"/{self._both}/_refresh", params=_MAY_BE_EMPTY)
         if reply["_shards"]["failed"]:
             raise UnavailableError(f"{self.client.name} could not refresh {self.names.builds}")
 
@@ -74,11 +103,11 @@ class OpenSearchStore(Store):
         return None if source is None else codec.unpack_log(source)
 
     def count(self, query: Query) -> int:
-        return self._builds.count(to_dsl(query))
+        return self._builds.count(self._dsl(query))
 
     def search(self, query: Query, limit: int, offset: int = 0) -> list[Build]:
         # `from` stops at 10,000, so pages are skipped by reading only their sort values.
-        body: dict[str, Any] = {"query": to_dsl(query), "sort": _LATEST_FIRST}
+        body: dict[str, Any] = {"query": self._dsl(query), "sort": _LATEST_FIRST}
         builds: list[Build] = []
         while len(builds) < limit:
             size = min(offset, MAX_PAGE) or min(limit - len(builds), _BUILDS_PER_PAGE)
@@ -95,12 +124,12 @@ class OpenSearchStore(Store):
 
     def scan(self, query: Query) -> Iterator[ClassifiedBuild]:
         for page in self._builds.scroll(
-            {"query": to_dsl(query), "size": _BUILDS_PER_PAGE} | _SIZES
+            {"query": self._dsl(query), "size": _BUILDS_PER_PAGE} | _SIZES
         ):
             yield from self._with_logs(page)
 
     def scan_latest(self, query: Query) -> Iterator[ClassifiedBuild]:
-        body: dict[str, Any] = {"query": to_dsl(query), "sort": _LATEST_FIRST} | _SIZES
+        body: dict[str, Any] = {"query": self._dsl(query), "sort": _LATEST_FIRST} | _SIZES
         for size in growing_pages():
             page = self._builds.search(body | {"size": size}).hits.hits
             yield from self._with_logs(page)
@@ -109,7 +138,7 @@ class OpenSearchStore(Store):
             body["search_after"] = page[-1]["sort"]
 
     def exceeds(self, query: Query, builds: int) -> bool:
-        body = {"query": to_dsl(query), "size": 0, "track_total_hits": builds + 1}
+        body = {"query": self._dsl(query), "size": 0, "track_total_hits": builds + 1}
         return int(self._builds.search(body).hits.total.get("value", 0)) > builds
 
     def _with_logs(self, listed: list[Hit]) -> Iterator[ClassifiedBuild]:
@@ -120,29 +149,69 @@ class OpenSearchStore(Store):
                 yield ClassifiedBuild(codec.unpack_build(source), codec.unpack_log(source))
 
     def rows(self, query: Query, fields: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-        return read_rows(self._builds, to_dsl(query), fields)
+        return read_rows(self._builds, self._dsl(query), fields)
 
     def count_by(
         self, query: Query, fields: Sequence[str], limit: int | None = None
     ) -> list[Bucket]:
-        return counts.count_by(self._builds, to_dsl(query), fields, limit)
+        if unknown := [one for one in fields if not kind_of(one) and one not in OF_THE_CRATE]:
+            raise QueryError(f"builds have no field {unknown[0]!r}")
+        place = next((at for at, field in enumerate(fields) if field in OF_THE_CRATE), None)
+        if place is None:
+            return counts.count_by(self._builds, self._dsl(query), fields, limit)
+        field, rest = fields[place], [*fields[:place], *fields[place + 1 :]]
+        kept = [value for (value,), _ in self.count_crates(only_on(query, "experiment"), [field])]
+        found = [
+            Bucket((*values[:place], value, *values[place:]), builds)
+            for value in (None, *kept)
+            for chosen in [where(held=True) if value is None else Equals(field, value)]
+            for values, builds in self.count_by(all_of(query, chosen), rest, limit)
+        ]
+        found.sort(key=lambda one: (-one.builds, [(v is not None, v) for v in one.values]))
+        return found[:limit]
+
+    def count_crates(
+        self, query: Query, fields: Sequence[str] = (), limit: int | None = None
+    ) -> list[Bucket]:
+        check_crate_fields(query, fields)
+        self._catching_up.before_reading(only_on(query, "experiment"))
+        return counts.count_by(self.crates.reader, to_dsl(query), fields, limit)
+
+    def crate_rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
+        check_crate_fields(query)
+        self._catching_up.before_reading(only_on(query, "experiment"))
+        return self.crates.rows(query, limit)
+
+    def mend_verdicts(self) -> None:
+        self.crates.create()
+        self._catching_up.catch_up(EVERYTHING, even_if_busy=True)
 
     def _count_compiled(self, query: Query, names: Sequence[str]) -> dict[str, int]:
-        return counts.count_compiled(self._builds, to_dsl(query), names)
+        return counts.count_compiled(self._builds, self._dsl(query), names)
 
     def delete(self, query: Query) -> int:
         self.refresh()
-        removed = 0
+        runs = self.count_by(query, ["experiment"])
+        removed = self._delete_builds(query)
+        self._catching_up.distrust()
+        # On a full disk OpenSearch only drops indexes. The next reader removes the crates then.
+        with suppress(UnavailableError):
+            for (run,), _ in runs:
+                self._catching_up.mend(run)
+        return removed
+
+    def _delete_builds(self, query: Query) -> int:
+        removed, chosen = 0, self._dsl(query)
         if isinstance(query, Equals) and query.field == "experiment":
             index = self.names.own_index(str(query.value))
-            removed = Reader(self.client, index).count(to_dsl(query))
+            removed = Reader(self.client, index).count(chosen)
             self.indexes.drop(index)
         # A build that is replaced meanwhile is a conflict, and waits for the next round.
         for _ in range(_DELETE_ROUNDS):
             reply = self.client.call(
                 "POST",
                 f"/{self.names.builds}/_delete_by_query",
-                {"query": to_dsl(query)},
+                {"query": chosen},
                 params=_MAY_BE_EMPTY | {"refresh": "true", "conflicts": "proceed"},
                 timeout_s=PATIENT_S,
             )
@@ -157,12 +226,18 @@ class OpenSearchStore(Store):
     def revision(self) -> str:
         # OpenSearch answers this from its request cache until a refresh brings a change.
         total = {"sum": {"field": mapping.CHECKSUM}}
-        page = self._builds.search({"size": 0, "track_total_hits": True, "aggs": {"sum": total}})
+        body = {"size": 0, "track_total_hits": True, "aggs": {"sum": total}}
+        page = Reader(self.client, self._both).search(body)
         checksum = page.aggregations.get("sum", {}).get("value", 0)
         return f"{page.hits.total.get('value', 0)}-{int(checksum):x}"
 
     def close(self) -> None:
         self.client.close()
+
+    def _dsl(self, query: Query) -> Dsl:
+        if names_a_verdict(query):
+            self._catching_up.before_reading(only_on(query, "experiment"))
+        return with_ids(query, self.crates.reader)
 
     def _source(self, build_id: str, source: object) -> dict[str, Any] | None:
         return next((hit["_source"] for hit in self._hits([build_id], source)), None)

@@ -4,6 +4,7 @@ from typing import Any, assert_never
 
 from craterlog_core.errors import QueryError
 from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
+from craterlog_store.crates import Kept
 from craterlog_store.fields import DECLARED, DETAILS, Kind, fields_holding, kind_of
 from craterlog_store.opensearch.codec import detail_pair
 from craterlog_store.opensearch.mapping import DETAIL_PAIRS, ROOT_RELEASES, TEXT
@@ -28,7 +29,7 @@ def to_dsl(query: Query) -> Dsl:
         case Phrase(text, field):
             return {"match_phrase": {field or TEXT: text}}
         # A build that was stored before a flag existed lacks it, and has its default.
-        case Equals(field, bool(value)) if value is DECLARED[field].default:
+        case Equals(field, bool(value)) if field in DECLARED and value is DECLARED[field].default:
             return to_dsl(Not(Equals(field, not value)))
         case Exists(field) if DECLARED.get(field) and DECLARED[field].type is bool:
             return {"match_all": {}}
@@ -49,7 +50,7 @@ def to_dsl(query: Query) -> Dsl:
 def column(field: str) -> str:
     """Where a field's whole values are indexed."""
     kind = kind_of(field)
-    if kind is None:
+    if kind is None and field not in Kept._fields:
         raise QueryError(f"builds have no field {field!r}")
     return f"{field}.keyword" if kind is Kind.TEXT else field
 

@@ -13,6 +13,7 @@ import zstandard
 
 from craterlog_core.errors import StoreError
 from craterlog_core.records import Build, ClassifiedBuild, from_millis, precedence, to_millis
+from craterlog_store.crates import KEPT_FLAGS, Kept, Row, row_of
 from craterlog_store.fields import DECLARED, REPEATED, TYPES, struct_of
 from craterlog_store.sqlite.tokens import index_text
 
@@ -29,6 +30,9 @@ BUILD_COLUMNS = (
     "root_fingerprints",
 )  # fmt: skip
 COLUMNS = (*PROFILE_COLUMNS, *BUILD_COLUMNS)
+# Also in `profiles`. One build of each crate `decides`, and stands for the crate in counts.
+VERDICT_COLUMNS = ("decides", *Kept._fields)
+SHARED_COLUMNS = frozenset((*PROFILE_COLUMNS, *VERDICT_COLUMNS))
 # A field that has no column is kept beside the log, in compressed JSON.
 _EXTRAS = [name for name in DECLARED if name not in COLUMNS]
 _Extras = struct_of(_EXTRAS, omit_defaults=True)
@@ -44,6 +48,9 @@ class Packed(NamedTuple):
     extras: bytes
     log: bytes
     text: bytes
+    crate: str | None
+    to_judge: Row | None
+    """None for a held build."""
 
 
 def to_json(value: object) -> str:
@@ -54,6 +61,7 @@ _TIMES = [name for name, held in TYPES.items() if held is datetime]
 _IN_JSON = [*REPEATED, "details"]
 DECODERS: dict[str, Callable[[Any], Any]] = {
     **{name: {0: False, 1: True}.get for name, held in TYPES.items() if held is bool},
+    **dict.fromkeys(KEPT_FLAGS, {0: False, 1: True}.get),
     **dict.fromkeys(_TIMES, lambda millis: None if millis is None else from_millis(millis)),
     **{name: msgspec.json.Decoder(TYPES[name]).decode for name in _IN_JSON},
 }
@@ -81,6 +89,8 @@ def pack(classified: ClassifiedBuild) -> Packed:
         compress(msgspec.json.encode(extras)),
         compress(classified.log),
         index_text(classified.log, build),
+        build.crate,
+        None if build.held else row_of(build),
     )
 
 
@@ -104,11 +114,6 @@ def unpack_extras(extras: bytes) -> Any:
 def unpack_compiled(extras: bytes) -> tuple[str, ...]:
     compiled: tuple[str, ...] = _decode_compiled(decompress(extras)).compiled
     return compiled
-
-
-def profile_row(profile: bytes) -> Iterable[Any]:
-    values = msgspec.json.decode(profile)
-    return (to_json(value) if isinstance(value, list) else value for value in values)
 
 
 def decompress(frame: bytes) -> bytes:

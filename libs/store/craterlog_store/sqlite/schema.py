@@ -59,8 +59,18 @@ _VERSION_2 = (
         (SELECT profile FROM profiles WHERE live AND blame IS NOT 'infrastructure')""",
 )
 
+# The columns stay null until `verdicts.outdated` finds their builds.
+_VERDICTS = tuple(
+    f"ALTER TABLE profiles ADD COLUMN {column}"
+    for column in (
+        "decides INTEGER", "verdict TEXT", "waiting INTEGER", "basis TEXT", "gap TEXT",
+        "gap_host TEXT", "gap_filesystem TEXT", "paired INTEGER", "crate_comparison TEXT",
+        "lacks_a_log INTEGER",
+    )
+)  # fmt: skip
+
 # A released step never changes. The file's `user_version` is the number of steps it has had.
-MIGRATIONS: Sequence[Sequence[str]] = (_VERSION_1, _VERSION_2)
+MIGRATIONS: Sequence[Sequence[str]] = (_VERSION_1, _VERSION_2 + _VERDICTS)
 
 
 def migrate(connection: sqlite3.Connection, name: str) -> None:

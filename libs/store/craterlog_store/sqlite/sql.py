@@ -9,7 +9,18 @@ from typing import Any, NamedTuple
 from craterlog_core.errors import QueryError
 from craterlog_core.records import to_millis
 from craterlog_logtext.searchable import words
-from craterlog_store.conditions import And, Equals, Exists, Not, Or, Phrase, Prefix, Query, Range
+from craterlog_store.conditions import (
+    And,
+    Equals,
+    Exists,
+    Not,
+    Or,
+    Phrase,
+    Prefix,
+    Query,
+    Range,
+    fields_in,
+)
 from craterlog_store.fields import (
     DEPENDENCY,
     DETAILS,
@@ -20,7 +31,7 @@ from craterlog_store.fields import (
 )
 from craterlog_store.sqlite.packing import (
     COLUMNS,
-    PROFILE_COLUMNS,
+    SHARED_COLUMNS,
     to_json,
     unpack_extras,
 )
@@ -65,7 +76,7 @@ def select(query: Query, connection: sqlite3.Connection) -> Selection:
 
 def is_shared(query: Query) -> bool:
     """Whether the `profiles` table alone can answer it."""
-    return all(field in PROFILE_COLUMNS for field in _fields(query))
+    return all(field in SHARED_COLUMNS for field in fields_in(query))
 
 
 def text_match(query: Query, releases: bool = False) -> str | None:
@@ -107,8 +118,8 @@ def _indexes_releases(connection: sqlite3.Connection) -> bool:
 
 def column(field: str) -> str:
     """The SQL for a field's value. Lists are JSON."""
-    if field in COLUMNS:
-        return f"{'p' if field in PROFILE_COLUMNS else 'b'}.{field}"
+    if field in COLUMNS or field in SHARED_COLUMNS:
+        return f"{'p' if field in SHARED_COLUMNS else 'b'}.{field}"
     if kind_of(field) is None:
         raise QueryError(f"builds have no field {field}")
     if field.startswith(DETAILS):
@@ -204,16 +215,6 @@ def _any_value(field: str, test: str, values: list[Any], parameters: list[Any]) 
         else:
             tests.append(test.format(column(name)))
     return f"({' OR '.join(tests)})"
-
-
-def _fields(query: Query) -> Iterator[str | None]:
-    if isinstance(query, And | Or):
-        for part in query.parts:
-            yield from _fields(part)
-    elif isinstance(query, Not):
-        yield from _fields(query.part)
-    else:
-        yield query.field
 
 
 def _joiner(query: Query) -> str:

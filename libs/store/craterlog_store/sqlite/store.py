@@ -11,15 +11,17 @@ from typing import Any
 from craterlog_core.errors import QueryError, StoreError
 from craterlog_core.records import Build, ClassifiedBuild
 from craterlog_store.conditions import Equals, Query, all_of, any_of
-from craterlog_store.fields import DEPENDENCY, REPEATED, kind_of
+from craterlog_store.crates import Row, check_crate_fields
+from craterlog_store.fields import DEPENDENCY, OF_THE_CRATE, REPEATED, kind_of
 from craterlog_store.interface import Bucket, Rejection, Replaced, Store, growing_pages
-from craterlog_store.sqlite import packing, sql, writing
+from craterlog_store.sqlite import packing, sql, verdicts, writing
 from craterlog_store.sqlite.database import Database
 from craterlog_store.sqlite.documents import SqliteDocuments
 from craterlog_store.sqlite.schema import migrate
 
 _PROFILE = "CROSS JOIN profiles p ON p.profile = b.profile"
 _WHOLE_BUILD = ", ".join(map(sql.column, packing.COLUMNS))
+_DECIDES = Equals("decides", True)
 _ROWS_AT_ONCE = 200  # few enough to be freed before the garbage collector looks at them
 _DELETES_AT_ONCE = 2000
 _MAX_INTEGER = 2**63 - 1
@@ -35,6 +37,7 @@ class SqliteStore(Store):
         self.documents = SqliteDocuments(self._database)
         with self._database.reading() as connection:
             migrate(connection, str(path))
+        self.mend_verdicts()
 
     pack = staticmethod(packing.pack)
 
@@ -43,8 +46,7 @@ class SqliteStore(Store):
             writing.add(connection, packed)
         return []
 
-    def replace(self, builds: Iterable[ClassifiedBuild]) -> Replaced:
-        packed = [self.pack(build) for build in builds]
+    def rewrite(self, packed: Sequence[packing.Packed]) -> Replaced:
         with self._database.writing() as connection:
             there = writing.still_there(connection, packed)
             writing.add(connection, there)
@@ -134,9 +136,33 @@ class SqliteStore(Store):
     def count_by(
         self, query: Query, fields: Sequence[str], limit: int | None = None
     ) -> list[Bucket]:
-        if "evidence" in fields or not all(map(kind_of, fields)):
+        if "evidence" in fields or not all(kind_of(one) or one in OF_THE_CRATE for one in fields):
             raise QueryError(f"builds cannot be counted by {', '.join(fields)}")
-        shared = [field in packing.PROFILE_COLUMNS for field in fields]
+        return self._count_by(query, fields, limit)
+
+    def count_crates(
+        self, query: Query, fields: Sequence[str] = (), limit: int | None = None
+    ) -> list[Bucket]:
+        check_crate_fields(query, fields)
+        return self._count_by(all_of(query, _DECIDES), fields, limit)
+
+    def crate_rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:
+        check_crate_fields(query)
+        with self._database.reading() as connection, connection:
+            connection.execute("BEGIN")  # so that a crate and its builds are of one moment
+            deciding = sql.select(all_of(query, _DECIDES), connection)
+            yield from verdicts.crate_rows(connection, deciding, -1 if limit is None else limit)
+
+    def mend_verdicts(self) -> None:
+        with self._database.reading() as connection:
+            is_behind = bool(verdicts.outdated(connection, 1))
+        # In steps, so that an interruption loses only the last of them.
+        while is_behind:
+            with self._database.writing() as connection:
+                is_behind = writing.judge_outdated(connection)
+
+    def _count_by(self, query: Query, fields: Sequence[str], limit: int | None) -> list[Bucket]:
+        shared = [field in packing.SHARED_COLUMNS for field in fields]
         parameters: list[Any] = []
         if sql.is_shared(query) and all(shared):
             tables, total = "profiles p", "sum(p.builds)"

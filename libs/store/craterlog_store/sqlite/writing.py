@@ -1,16 +1,13 @@
 """Adding and removing builds. Each function runs inside its caller's transaction."""
 
 import sqlite3
-from collections import Counter
 from collections.abc import Sequence
-from hashlib import blake2b
 
+from craterlog_store.sqlite import profiles, verdicts
 from craterlog_store.sqlite.packing import (
     BUILD_COLUMNS,
-    PROFILE_COLUMNS,
     Packed,
     decompress,
-    profile_row,
     to_json,
     unpack_extras,
 )
@@ -21,10 +18,10 @@ def _insert(table: str, *columns: str) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
-_ADD_PROFILE = _insert("profiles", "key", "builds", *PROFILE_COLUMNS)
 _ADD_BUILD = _insert("builds", "n", "profile", "precedence", *BUILD_COLUMNS)
 _ADD_BODY = _insert("bodies", "n", "extras", "log")
 _ADD_WORDS = _insert("words", "rowid", "text")
+_JUDGED_AT_ONCE = 10_000
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
@@ -33,7 +30,8 @@ def add(connection: sqlite3.Connection, packed: Sequence[Packed]) -> None:
     for build in packed:
         if build.precedence >= winners.get(build.id, build).precedence:
             winners[build.id] = build
-    kept_numbers = _make_way(connection, winners)
+    judge = verdicts.Judge(connection)
+    kept_numbers = _make_way(connection, winners, judge)
     if not winners:
         return
 
@@ -44,13 +42,15 @@ def add(connection: sqlite3.Connection, packed: Sequence[Packed]) -> None:
         (kept_numbers.get(build.id, new_number), build)
         for new_number, build in enumerate(winners.values(), last + 1)
     ]
-    tally = Counter(build.profile for build in winners.values())
-    profiles = {key: _count_in(connection, key, builds) for key, builds in tally.items()}
+    # Judged before they are stored, so that a crate whose builds come together is written once.
+    judged = judge.settle((b.crate, b.to_judge) for b in winners.values() if b.to_judge)
+    profile_of = {b.id: (b.profile, judged.get(b.id, verdicts.UNJUDGED)) for b in winners.values()}
+    numbers = profiles.count_in(connection, profile_of.values())
     connection.executemany(
-        _ADD_BUILD, [(n, profiles[b.profile], b.precedence, *b.row) for n, b in numbered]
+        _ADD_BUILD, [(n, numbers[profile_of[b.id]], b.precedence, *b.row) for n, b in numbered]
     )
     connection.executemany(_ADD_BODY, [(n, b.extras, b.log) for n, b in numbered])
-    _touch(connection)
+    _finish(connection)
     # Last, because FTS5 writes out what it has gathered whenever another statement starts.
     connection.executemany(_ADD_WORDS, [(n, b.text) for n, b in numbered if n > last])
 
@@ -62,10 +62,20 @@ def still_there(connection: sqlite3.Connection, packed: Sequence[Packed]) -> lis
 
 
 def remove(connection: sqlite3.Connection, numbers: Sequence[int]) -> None:
-    _drop_rows(connection, numbers)
+    judge = verdicts.Judge(connection)
+    _drop_rows(connection, numbers, judge)
     _forget_words(connection, numbers)
+    judge.settle()
+    _finish(connection)
     connection.execute("DELETE FROM profiles WHERE builds = 0")
-    _touch(connection)
+
+
+def judge_outdated(connection: sqlite3.Connection) -> bool:
+    """Judges some of the builds whose verdict is missing or stale, and says if there were any."""
+    if numbers := verdicts.outdated(connection, _JUDGED_AT_ONCE):
+        verdicts.Judge(connection).settle(numbers=numbers)
+        _touch(connection)
+    return bool(numbers)
 
 
 def reclaim_index(connection: sqlite3.Connection) -> None:
@@ -82,7 +92,9 @@ def reclaim_index(connection: sqlite3.Connection) -> None:
         connection.execute(_ADD_WORDS, (n, text))
 
 
-def _make_way(connection: sqlite3.Connection, winners: dict[str, Packed]) -> dict[str, int]:
+def _make_way(
+    connection: sqlite3.Connection, winners: dict[str, Packed], judge: verdicts.Judge
+) -> dict[str, int]:
     """Settles each id that is stored already: drops the old row, or the newcomer from `winners`.
 
     Returns the row numbers of the replaced builds whose log is the same, as after a repeated
@@ -102,12 +114,15 @@ def _make_way(connection: sqlite3.Connection, winners: dict[str, Packed]) -> dic
         else:
             outdated.append(n)
     if kept or outdated:
-        _drop_rows(connection, [*kept.values(), *outdated])
+        _drop_rows(connection, [*kept.values(), *outdated], judge)
         _forget_words(connection, outdated)
     return kept
 
 
-def _drop_rows(connection: sqlite3.Connection, numbers: Sequence[int]) -> None:
+def _drop_rows(
+    connection: sqlite3.Connection, numbers: Sequence[int], judge: verdicts.Judge
+) -> None:
+    judge.touch(numbers)
     listed = (to_json(list(numbers)),)
     tally = f"SELECT count(*), profile FROM builds WHERE n {_LISTED} GROUP BY +profile"
     connection.executemany(
@@ -122,16 +137,11 @@ def _forget_words(connection: sqlite3.Connection, numbers: Sequence[int]) -> Non
     connection.executemany("INSERT OR IGNORE INTO removed VALUES (?)", zip(numbers))
 
 
-def _count_in(connection: sqlite3.Connection, profile: bytes, builds: int) -> int:
-    """Adds to a profile's count, and returns its number."""
-    key = blake2b(profile, digest_size=16).digest()
-    found = connection.execute("SELECT profile FROM profiles WHERE key = ?", (key,)).fetchone()
-    if found is None:
-        return connection.execute(_ADD_PROFILE, (key, builds, *profile_row(profile))).lastrowid or 0
-    connection.execute(
-        "UPDATE profiles SET builds = builds + ? WHERE profile = ?", (builds, *found)
-    )
-    return int(found[0])
+def _finish(connection: sqlite3.Connection) -> None:
+    # A change can show which toolchain is on which side, for builds that do not say.
+    while judge_outdated(connection):
+        pass
+    _touch(connection)
 
 
 def _touch(connection: sqlite3.Connection) -> None:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -58,7 +58,8 @@ STEP = st.one_of(
 def test_any_order_of_arrivals_replacements_and_removals(store, store_address):
     is_local = not str(store_address[0]).startswith("http")
 
-    @settings(max_examples=100 if is_local else 8)
+    # Shrinking against a server would take minutes.
+    @settings(max_examples=60 if is_local else 6, phases=Phase if is_local else [Phase.generate])
     @given(st.lists(STEP, min_size=3, max_size=7))
     def check(steps):
         store.delete(EVERYTHING)

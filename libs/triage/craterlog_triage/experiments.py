@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from craterlog_core.errors import NotFoundError, UsageError
+from craterlog_core.verdicts import Toolchains
 from craterlog_core.vocabulary import Side
 from craterlog_store.conditions import EVERYTHING, Equals, Not, Query, all_of, any_of, where
 from craterlog_store.interface import Bucket, Store
@@ -26,9 +27,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     mode: str | None
 
     def side_of(self, toolchain: str | None) -> Side | None:
-        if toolchain is None or toolchain not in (self.start, self.end):
-            return None
-        return "end" if toolchain == self.end else "start"
+        return Toolchains(self.start, self.end).side_of(toolchain)
 
     def can_merge(self, other: "Experiment") -> bool:
         """Whether nothing that is known of the two says that they tested different things."""
@@ -64,25 +63,14 @@ def natural_order(name: str | None) -> tuple[bool, str]:
 
 
 def _describe(name: str | None, buckets: list[Bucket]) -> Experiment:
+    in_run = [bucket for bucket in buckets if not bucket.values[-1]]
+    start, end = Toolchains.of((one[1], one[2], builds) for one, builds in in_run or buckets)
     # The largest bucket comes first, so a stray log cannot outvote the run.
-    sides: dict[str, str] = {}
-    toolchains, modes = set(), []
-    for (_, toolchain, side, mode, _), _ in buckets:
-        if toolchain:
-            toolchains.add(toolchain)
-        if toolchain and side and toolchain not in sides.values():
-            sides.setdefault(side, toolchain)
-        if mode:
-            modes.append(mode)
-    if len(sides) == 1 and len(toolchains) == 2:
-        (other,) = toolchains - set(sides.values())
-        sides["end" if "start" in sides else "start"] = other
+    modes = [mode for (*_, mode, _), _ in buckets if mode]
     # In a build-and-test run, the crates whose tests are skipped say build-only.
     mode = "build-and-test" if "build-and-test" in modes else next(iter(modes), None)
-    builds = sum(builds for (*_, held), builds in buckets if not held)
-    return Experiment(
-        name=name, builds=builds, start=sides.get("start"), end=sides.get("end"), mode=mode
-    )
+    builds = sum(bucket.builds for bucket in in_run)
+    return Experiment(name=name, builds=builds, start=start, end=end, mode=mode)
 
 
 def find_runs(store: Store, names: Sequence[str | None]) -> list[Experiment]:

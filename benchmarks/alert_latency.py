@@ -2,7 +2,9 @@
 
 Each trial sends nine disk-full builds from a new host, pauses at random, and times the tenth from
 its first chunk to the request. The baseline is the time until a query sees that build, which no
-alerting on top of the store can beat. It runs embedded, or with --kafka and --store on servers.
+alerting on top of the store can beat. A second set of trials does the same for a new
+run in which a dependency breaks every third crate, and times the twentieth regression. It runs
+embedded, or with --kafka and --store on servers.
 """
 
 import argparse
@@ -22,7 +24,7 @@ from craterlog_classify.rules import load_rules
 from craterlog_core.records import Origin, RawLog, now
 from craterlog_store.conditions import where
 from craterlog_store.opening import open_store
-from tests.support.alerts import Hook
+from tests.support.alerts import Hook, send_crates
 from tests.support.cli import wait_until
 from tests.support.logs import DISK_FULL, crater_log, make_classified
 from tests.support.pipeline import Pipeline, Replica
@@ -37,20 +39,30 @@ min_values = 1000
 [[rule]]
 name = "host-infrastructure"
 max_incidents = 1000
+[[rule]]
+name = "mass-regression"
+max_incidents = 1000
 """
 
 
 def fill(store, count):
-    """A run that has gone on until now, with a known compiler crash in every hundred builds."""
+    """A run that has gone on until now. One crate in 200 regresses, in any of 100 ways."""
     causes = ["ice", "timeout", *["compiler-error"] * 28, *[None] * 70]
+
+    def result(number):
+        if number % 400 == 399:
+            return {"cause": "compiler-error", "fingerprint": f"1-{number // 400 % 100}"}
+        return {"cause": causes[number // 2 % 100]}
+
     start = now() - timedelta(seconds=count / BUILDS_PER_S)
     for first in range(0, count, 5000):
         store.put(
             make_classified(
-                f"old-{number}",
-                causes[number % 100],
+                f"old-{number // 2}",
+                **result(number),
+                side="end" if number % 2 else "start",
                 host=f"agent-{number % 21}",
-                live=number > 0,
+                live=True,
                 received_at=start + timedelta(seconds=number / BUILDS_PER_S),
             )
             for number in range(first, min(first + 5000, count))
@@ -68,18 +80,32 @@ def send(sink, host, numbers):
     sink.flush()
 
 
-def trial(sink, store, hook, host):
-    """Seconds until the tenth build is seen by a query, and until the webhook is called."""
+def full_disk(sink, store, hook, host):
     send(sink, host, range(9))
-    wait_until(lambda: store.count(where(host=host)) == 9)
+    return trial(
+        hook, host, lambda: store.count(where(host=host)), 10, lambda: send(sink, host, [9])
+    )
+
+
+def broken_dependency(sink, store, hook, run):
+    def regressed():
+        return sum(n for _, n in store.count_crates(where(experiment=run, verdict="regressed")))
+
+    send_crates(sink, run, range(57))
+    return trial(hook, run, regressed, 20, lambda: send_crates(sink, run, [57]))
+
+
+def trial(hook, value, count, threshold, cross):
+    """Seconds from `cross` until a query sees the threshold, and until the webhook is called."""
+    wait_until(lambda: count() == threshold - 1)
     time.sleep(random.uniform(0, 2))
     before = len(hook.requests)
     started_s = time.monotonic()
-    send(sink, host, [9])
-    wait_until(lambda: store.count(where(host=host)) == 10)
+    cross()
+    wait_until(lambda: count() == threshold)
     stored_s = time.monotonic()
     [request] = wait_until(lambda: hook.requests[before:])
-    assert request.json["data"]["value"] == host
+    assert request.json["data"]["value"] == value
     return stored_s - started_s, request.at_s - started_s
 
 
@@ -119,15 +145,22 @@ def main():
         stack.callback(alert.kill)
         wait_until(alert.is_ready)
         first_round_s = alert.metric("craterlog_alert_round_seconds_sum")
-        times = [trial(sink, store, hook, f"spot-{number}") for number in range(options.trials)]
+        times = {
+            case.__name__.replace("_", " "): [
+                case(sink, store, hook, f"trial-{number}") for number in range(options.trials)
+            ]
+            for case in (full_disk, broken_dependency)
+        }
         later_s = alert.metric("craterlog_alert_round_seconds_sum") - first_round_s
         round_s = later_s / (alert.metric("craterlog_alert_round_seconds_count") - 1)
 
     mode = "Kafka and OpenSearch" if options.kafka else "embedded"
     print(f"{mode}, {options.stored:,} builds stored, {options.trials} trials")
-    stored_s, called_s = zip(*times, strict=True)
-    for name, values in ("to the webhook", called_s), ("baseline: to the store", stored_s):
-        print(f"{name:<24}median {statistics.median(values):5.2f} s, worst {max(values):5.2f} s")
+    for case, trials in times.items():
+        print(case)
+        stored_s, called_s = zip(*trials, strict=True)
+        for name, took in ("to the webhook", called_s), ("baseline: to the store", stored_s):
+            print(f"{name:<24}median {statistics.median(took):5.2f} s, worst {max(took):5.2f} s")
     print(f"{'a round of all rules':<24}mean   {round_s:5.2f} s, first {first_round_s:5.2f} s")
 
 

@@ -68,7 +68,7 @@ class _ListByDefault(TyperGroup):
 app = typer.Typer(
     cls=_ListByDefault,
     add_completion=False,
-    help="See incidents and deliveries, test receivers, set silences and try alert rules.",
+    help="See incidents and deliveries, test receivers, set silences, and try or export rules.",
 )
 
 
@@ -262,6 +262,32 @@ def list_rules(alert_rules: AlertRules = None) -> None:
     from craterlog_alert.config import load_rules
 
     alerts_view.print_rules(load_rules(alert_rules))
+
+
+@app.command("export")
+def export_monitors(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RULE]...", help="By default, every count and share rule."),
+    ] = None,
+    channel: Annotated[
+        str | None, typer.Option(metavar="ID", help="The notification channel that they send to.")
+    ] = None,
+    alert_rules: AlertRules = None,
+    prefix: Prefix = DEFAULT_PREFIX,
+) -> None:
+    """Print rules as monitors for OpenSearch's Alerting plugin, one JSON object a line."""
+    from craterlog_alert.config import load_rules
+    from craterlog_alert.monitors import KINDS, monitor_of, obstacle
+
+    failed = False
+    for rule in _chosen(names, {rule.name: rule for rule in load_rules(alert_rules)}, "rule"):
+        if reason := obstacle(rule):
+            complain(f"{rule.name} is left out: {reason}")
+            failed |= bool(names) or rule.kind in KINDS
+        else:
+            print_json(monitor_of(rule, prefix, channel))
+    raise typer.Exit(int(failed))
 
 
 def _chosen(names: list[str] | None, known: dict[str, T], noun: str) -> list[T]:

@@ -12,7 +12,7 @@ app = new_app(help="Set up search and charts in OpenSearch Dashboards.")
 
 @app.command()
 def export(prefix: Prefix = DEFAULT_PREFIX, web_url: WebUrl = None) -> None:
-    """Print the index pattern, saved searches and dashboards as ndjson.
+    """Print the index patterns, saved searches and dashboards as ndjson.
 
     When you import the file, pick "Check for existing objects": new ids would break alerts' links.
     """

@@ -27,6 +27,8 @@ def path(tmp_path):
         (RULE + 'window = "0s"', "rule r: `window`: '0s' is not between 1s and 366d"),
         (RULE + 'query = "hots:a"', "rule r: `query`: "),
         (RULE + 'per = "hots"', "rule r: `per`: 'hots' is no field to count by"),
+        (RULE + 'unit = "crates"\nquery = "word"', "rule r: crates cannot be chosen or counted by"),
+        (RULE + 'unit = "crates"\nper = "worker"', "rule r: crates cannot be chosen or counted by"),
         (RULE + "share = 0.5", "rule r: `share` does not apply to the kind count"),
         (RULE + "min_builds = 0", "rule r: `min_builds` must be at least 1"),
         (RULE + "min_values = 2", "rule r: `min_values` needs `per`"),
@@ -83,7 +85,10 @@ def test_a_built_in_rule_can_be_changed_or_switched_off(path):
     """)
     assert [(rule.name, rule.window, rule.min_builds) for rule in load_rules(path)] == [
         ("fleet-infrastructure", timedelta(minutes=90), 10),
-        ("new-compiler-crash", timedelta(hours=1), 1),
+        ("new-compiler-crash", timedelta(hours=24), 1),
+        ("mass-regression", timedelta(hours=1), 20),
+        ("large-regression", timedelta(days=7), 200),
+        ("coverage-falling", timedelta(hours=1), 20),
         ("host-out", timedelta(minutes=15), 1),
         ("agent-error", timedelta(minutes=10), 1),
     ]

@@ -57,7 +57,7 @@ def test_the_json_fields_are_a_promise():
     body = msgspec.to_builtins(body_of(message_of(), "json", NOON))
     assert (body["type"], body["timestamp"]) == ("alert.fired", "2026-03-01T12:00:00Z")
     assert " ".join(body["data"]) == (
-        "id rule kind title severity per value since opened_at fired_at resolved_at held_by"
+        "id rule kind unit title severity per value since opened_at fired_at resolved_at held_by"
         " resolution state summary builds total hosts values build_id experiment side toolchain"
         " crate cause fingerprint failure dependency dependants details evidence advice links"
     )

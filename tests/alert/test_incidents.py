@@ -13,6 +13,7 @@ from craterlog_alert.watcher import Watcher
 from craterlog_core.errors import QueryError, UnavailableError
 from craterlog_core.incidents import Situation
 from craterlog_core.records import Evidence
+from craterlog_store.conditions import fields_in
 from craterlog_store.query import parse
 from tests.support.alerts import Scene
 from tests.support.logs import NOON
@@ -152,7 +153,7 @@ def test_rules_choose_their_receivers(watch):
         receivers = ["compiler-team"]
     """)
     scene.add(10, "no-space")
-    scene.add(1, "ice")
+    scene.add_crates(1, "ice")
     scene.run()
     assert {(d.message.incident.rule, d.receiver) for d in scene.state.deliveries()} == {
         ("host-infrastructure", "webhook"),
@@ -174,7 +175,7 @@ def test_a_backlog_with_old_times_fires_once(scene):
     scene.run(180)
     for minutes_ago in range(170, 100, -5):
         scene.add(10, "no-space", minutes_ago=minutes_ago)
-        scene.add(1, "ice", minutes_ago=minutes_ago)
+        scene.add_crates(1, "ice", minutes_ago=minutes_ago)
         scene.run()
     scene.run(20)
     scene.add(10, "no-space", minutes_ago=150)
@@ -258,14 +259,14 @@ def test_two_replicas_that_decide_at_once_raise_one_incident(store, tmp_path):
 
 
 def test_a_rule_that_the_store_refuses_stops_no_other(scene, monkeypatch):
-    count_by = scene.store.count_by
+    count_crates = scene.store.count_crates
 
     def refusing(query, fields):
-        if fields == ["fingerprint"]:
+        if "cause" in fields_in(query):
             raise QueryError("too many clauses")
-        return count_by(query, fields)
+        return count_crates(query, fields)
 
-    monkeypatch.setattr(scene.store, "count_by", refusing)
+    monkeypatch.setattr(scene.store, "count_crates", refusing)
     scene.add(10, "no-space")
     failed = []
     Watcher(

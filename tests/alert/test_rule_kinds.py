@@ -25,7 +25,7 @@ def test_a_host_fires_from_ten_failures_and_over_a_fifth(scene, failed, passed, 
 def test_failures_of_crates_imports_and_hosts_that_vanish_fire_nothing(scene):
     scene.add(30, "compiler-error")
     scene.add(30, "no-space", live=False)
-    scene.add(3, "ice", live=False)
+    scene.add_crates(3, "ice", live=False)
     scene.run(90)
     assert scene.said() == []
 
@@ -49,7 +49,7 @@ def test_every_kind_of_rule_works_on_both_stores(store, tmp_path):
     """
     scene = Scene(store, tmp_path, rules)
     scene.add(12, "no-space", details={"filesystem": "docker"})
-    scene.add(2, "ice", host="agent-2", error_codes=("E0308",))
+    scene.add_crates(2, "ice", host="agent-2", error_codes=("E0308",))
     scene.run()
     for _ in range(3):
         scene.clock.advance(minutes=5)
@@ -64,10 +64,12 @@ def test_every_kind_of_rule_works_on_both_stores(store, tmp_path):
     ]
 
 
-def test_a_compiler_crash_is_announced_once_ever_and_never_resolved(scene):
-    scene.add(1, "ice")
-    scene.run(80, each=lambda: scene.add(1, "ice"))
-    scene.add(1, "compiler-crash")
+def test_a_compiler_crash_is_announced_once_and_never_resolved(scene):
+    scene.add_crates(1, "ice")
+    scene.run(15, each=lambda: scene.add_crates(1, "ice"))
+    scene.clock.advance(days=2)
+    scene.run(10)
+    scene.add_crates(1, "compiler-crash")
     scene.restart()
     scene.run(2)
     assert scene.said() == [
@@ -77,7 +79,8 @@ def test_a_compiler_crash_is_announced_once_ever_and_never_resolved(scene):
 
 
 @pytest.mark.parametrize("earlier", [{"live": False}, {"minutes_ago": 3 * 24 * 60}])
-def test_a_crash_known_from_an_import_or_an_old_run_is_not_new(scene, earlier):
+def test_a_crash_known_from_an_import_or_an_old_run_is_not_new(watch, earlier):
+    scene = watch(only('kind = "new"'))
     scene.add(1, "ice", **earlier)
     scene.add(1, "ice")
     scene.run()
@@ -88,7 +91,7 @@ def test_a_crash_known_from_an_import_or_an_old_run_is_not_new(scene, earlier):
     ("state", "quiet"), [("filed", True), ("expected", True), ("flaky", False), ("fixed", False)]
 )
 def test_groups_marked_filed_or_expected_stay_quiet(scene, state, quiet):
-    scene.add(1, "ice", host="agent-2")
+    scene.add_crates(1, "ice", host="agent-2")
     scene.add(20, "timeout")
     for group in ("1-ice", "1-timeout"):
         set_mark(scene.store, group, state, link="https://issues.example/1")
@@ -150,11 +153,11 @@ def test_silence_per_value_says_so_when_it_stops_waiting(watch):
 
 
 def test_values_past_the_limit_share_one_incident(watch):
-    scene = watch('[[rule]]\nname = "new-compiler-crash"\nmax_incidents = 2')
+    scene = watch(only('kind = "new"\nwindow = "1h"\nmax_incidents = 2'))
     for number in range(150):
         scene.add(1, "ice", fingerprint=f"1-{number:03}")
     scene.run(70)
-    rule = "fired new-compiler-crash"
+    rule = "fired r"
     assert scene.said() == [rule, f"{rule} 1-000", f"{rule} 1-001"]
     situation = scene.messages()[0].incident.situation
     assert situation.summary == "148 builds in 1 hour, across 148 further fingerprint values"

@@ -18,7 +18,7 @@ from craterlog_classify.classifier import Classifier
 from craterlog_classify.rules import load_rules
 from craterlog_core.records import Origin, RawLog, now
 from craterlog_store.conditions import EVERYTHING, where
-from tests.support.alerts import SECRET, SECRET_PATH, Hook, put_builds
+from tests.support.alerts import SECRET, SECRET_PATH, Hook, put_builds, put_crates
 from tests.support.cli import environment, wait_until
 from tests.support.logs import DISK_FULL, FINISHED, crater_log
 from tests.support.pipeline import Pipeline, Replica
@@ -158,7 +158,7 @@ def test_a_receiver_that_hangs_delays_no_other_and_shows_in_the_metrics(
         replica = start_alert(CRATERLOG_WEBHOOK=f"{failing.url} {healthy.url}")
         put_builds(sqlite_store, 10, "no-space", at=now())
         wait_until(lambda: dead.requests)
-        put_builds(sqlite_store, 1, "ice", at=now())
+        put_crates(sqlite_store, 1, "ice", at=now())
         wait_until(lambda: len(healthy.requests) == 2)
         assert len(dead.requests) == 1
         wait_until(

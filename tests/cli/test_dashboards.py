@@ -78,7 +78,7 @@ def test_install_signs_in_over_tls_and_overwrites_in_the_tenant(server):
     ]
     assert done.out.split() == [
         f"{nginx.password_url}/app/dashboards?security_tenant=infra#/view/craterlog-{name}"
-        for name in ("experiment", "fleet")
+        for name in ("verdicts", "experiment", "fleet")
     ]
 
 

@@ -24,6 +24,7 @@ from craterlog_store.conditions import (
     where,
 )
 from craterlog_store.opening import open_store
+from craterlog_store.opensearch.incidents import IncidentIndex
 from craterlog_store.query import parse
 from tests.support.discover import Dashboards
 from tests.support.logs import NOON, make_classified
@@ -61,8 +62,11 @@ def crates(hits):
     return sorted(hit["_source"]["crate"] for hit in hits["hits"])
 
 
-def test_the_pattern_lists_fields_as_the_server_describes_them(filled, dashboards):
-    path = f"/{filled.names.builds}/_field_caps"
+@pytest.mark.parametrize("pattern", ["builds", "crates", "incidents"])
+def test_each_pattern_lists_fields_as_the_server_describes_them(filled, pattern):
+    IncidentIndex(filled.client, filled.names).create()
+    dashboards = Dashboards(filled.client, saved_objects(filled.names.prefix), pattern)
+    path = f"/{dashboards.pattern['title']}/_field_caps"
     real = {
         name: (kind, about["aggregatable"])
         for name, kinds in filled.client.call("GET", path, params={"fields": "*"})["fields"].items()

@@ -7,11 +7,9 @@ import pytest
 
 from craterlog_core.errors import UsageError
 from craterlog_dashboards.objects import saved_objects
-from tests.support.discover import Dql, query_of
+from tests.support.discover import Dql, on_pattern, query_of
 
 OBJECTS = saved_objects("craterlog", "https://craterlog.example/ui/")
-(PATTERN,) = (saved["attributes"] for saved in OBJECTS if saved["type"] == "index-pattern")
-FIELDS = {field["name"]: field for field in json.loads(PATTERN["fields"])}
 _COMMON = "title description version kibanaSavedObjectMeta"
 # Dashboards' own mappings are strict, and allow these.
 ATTRIBUTES = {
@@ -57,10 +55,21 @@ def test_every_reference_is_used_and_resolves():
         assert bool(used) == (saved["type"] != "index-pattern")
 
 
-def test_every_field_is_in_the_pattern_and_fit_for_its_use():
-    hidden = {source_filter["value"] for source_filter in json.loads(PATTERN["sourceFilters"])}
-    shown, aggregated, named = set(), {PATTERN["timeFieldName"]}, set()
-    for saved in (saved for saved in OBJECTS if saved["type"] != "index-pattern"):
+@pytest.mark.parametrize(
+    ("index", "among_aggregated"),
+    [
+        ("builds", {"details.filesystem", "fingerprint", "duration_s"}),
+        ("crates", {"verdict", "gap", "roots"}),
+        ("incidents", {"opened_at"}),
+    ],
+)
+def test_every_field_is_in_the_pattern_and_fit_for_its_use(index, among_aggregated):
+    first, *users = on_pattern(OBJECTS, index)
+    pattern = first["attributes"]
+    fields = {field["name"]: field for field in json.loads(pattern["fields"])}
+    hidden = {source_filter["value"] for source_filter in json.loads(pattern["sourceFilters"])}
+    shown, aggregated, named = set(), {pattern["timeFieldName"]}, set()
+    for saved in users:
         named |= Dql(query_of(saved)).fields
         shown.update(saved["attributes"].get("columns", ()))
         aggregated.update(field for field, _ in saved["attributes"].get("sort", ()))
@@ -71,15 +80,15 @@ def test_every_field_is_in_the_pattern_and_fit_for_its_use():
                 if "field" in agg["params"]:
                     (shown if agg["type"] == "top_hits" else aggregated).add(agg["params"]["field"])
 
-    assert shown | aggregated | named | set(json.loads(PATTERN["fieldFormatMap"])) <= set(FIELDS)
-    assert {"details.filesystem", "fingerprint", "duration_s"} <= aggregated
-    assert [name for name in aggregated if not FIELDS[name]["aggregatable"]] == []
+    assert shown | aggregated | named | set(json.loads(pattern["fieldFormatMap"])) <= set(fields)
+    assert among_aggregated <= aggregated
+    assert [name for name in aggregated if not fields[name]["aggregatable"]] == []
     assert not shown & hidden
 
 
 def test_panels_tile_the_grid():
     boards = [saved["attributes"] for saved in OBJECTS if saved["type"] == "dashboard"]
-    assert len(boards) == 2
+    assert len(boards) == 3
     for board in boards:
         panels = json.loads(board["panelsJSON"])
         assert all(panel["gridData"]["i"] == panel["panelIndex"] for panel in panels)
@@ -100,7 +109,7 @@ def test_fields_link_to_the_web_pages_when_their_address_is_known():
             if f in formats
         }
 
-    assert links(PATTERN) == {
+    assert links(OBJECTS[0]["attributes"]) == {
         "id": "https://craterlog.example/ui/builds/{{value}}",
         "fingerprint": "https://craterlog.example/ui/groups/{{value}}",
         "experiment": "https://craterlog.example/ui/experiments/{{value}}",

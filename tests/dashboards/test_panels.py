@@ -3,10 +3,8 @@
 The expected numbers are counted in Python, from the builds that were put.
 """
 
-import re
 from collections import Counter
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -18,12 +16,10 @@ from craterlog_logtext.searchable import words
 from craterlog_store.conditions import EVERYTHING
 from craterlog_store.opening import open_store
 from tests.support.cli import craterlog
-from tests.support.discover import Dashboards, query_of
+from tests.support.discover import Dashboards, query_of, recipes_for
 from tests.support.logs import NOON, make_classified
 from tests.support.servers import delete_indexes, new_prefix
 from tests.support.stores import stored
-
-DOCS = Path(__file__).parents[2] / "docs/dashboards.md"
 
 
 def made_builds():
@@ -183,9 +179,7 @@ def test_each_recipe_in_the_docs_finds_what_it_promises(dashboards, classified, 
         '"no space left on device"': saying("no space left on device"),
         "duration_s > 600": [b for b in builds if (b.duration_s or 0) > 600],
     }  # fmt: skip
-    assert re.findall(r"^\|[^|`]*\? \| `(.+?)` \|", DOCS.read_text(), re.MULTILINE) == list(
-        expected
-    )
+    assert recipes_for("builds") == list(expected)
     for recipe, wanted in expected.items():
         found = ids_in(dashboards.discover(recipe.replace("FINGERPRINT", group)))
         assert sorted(found) == sorted(build.id for build in wanted) != [], recipe

@@ -9,13 +9,18 @@ from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
+from craterlog_agent.chunks import chunk_log, new_stream_id
 from craterlog_alert.config import load_config, webhook_receivers
 from craterlog_alert.state import AlertState
 from craterlog_alert.watcher import Watcher
-from tests.support.logs import NOON, make_classified
+from craterlog_core.records import Origin, RawLog
+from tests.support.logs import COMPILE_ERROR, FINISHED, NOON, crater_log, make_classified
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
 SECRET_PATH = "/hook/s3cr3t-path"
+BROKEN_GRIT = COMPILE_ERROR.replace("{crate}", "grit-sys").replace(
+    "src/", "/opt/rustwide/cargo-home/registry/src/index.example-1949/grit-sys-1.0.4/src/"
+)
 _crates = (f"crate-{number}" for number in itertools.count())
 
 
@@ -103,6 +108,29 @@ def put_builds(store, count, cause=None, *, at, host="agent-1", live=True, **fie
     return [classified.build for classified in builds]
 
 
+def put_crates(store, count, end=None, *, at, start=None, **fields):
+    """Live crates with both builds, which fail for these causes. The fields are the end's."""
+    shared = {"received_at": at, "host": "agent-1", "live": True}
+    shared["experiment"] = fields.pop("experiment", "pr-1")
+    for_each = [
+        (make_classified(name, start, **shared), make_classified(name, end, side="end", **shared | fields))
+        for name in itertools.islice(_crates, count)
+    ]  # fmt: skip
+    assert store.put(itertools.chain(*for_each)) == []
+    store.refresh()
+
+
+def send_crates(sink, experiment, numbers):
+    """Both logs of each crate. On the end toolchain, one dependency breaks every third."""
+    origin = Origin(source="relay", host="agent-1", live=True)
+    for number in numbers:
+        for side, output in ("start", FINISHED), ("end", FINISHED if number % 3 else BROKEN_GRIT):
+            log = crater_log(f"crate-{number}", output, side=side, experiment=experiment)
+            for chunk in chunk_log(RawLog(log, origin), new_stream_id()):
+                sink.send(chunk)
+    sink.flush()
+
+
 class Scene:
     """A store that is watched under a moved clock. Nothing is sent: messages stay in the outbox."""
 
@@ -126,6 +154,10 @@ class Scene:
     def add(self, count, cause=None, *, minutes_ago=0, **fields):
         at = self.clock.now - timedelta(minutes=minutes_ago)
         return put_builds(self.store, count, cause, at=at, **fields)
+
+    def add_crates(self, count, end=None, *, minutes_ago=0, **fields):
+        at = self.clock.now - timedelta(minutes=minutes_ago)
+        put_crates(self.store, count, end, at=at, **fields)
 
     def run(self, minutes=1, each=None):
         """A round each minute, with `each` called before it."""

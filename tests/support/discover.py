@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 _SPECIAL = r'\\():<>"*{}'
 _QUOTED = re.compile(r'"((?:\\[\\"trn]|[^"])*)"', re.DOTALL)
@@ -74,13 +75,34 @@ def query_of(saved):
     return source["query"]["query"]
 
 
-class Dashboards:
-    """Runs saved objects against a store's cluster."""
+def recipes_for(pattern):
+    """The queries in the manual's table for this index pattern."""
+    manual = (Path(__file__).parents[2] / "docs/dashboards.md").read_text()
+    table = manual.partition(f"| in `PREFIX-{pattern}` |")[2].partition("\n\n")[0]
+    return re.findall(r"^\|[^|`]*\? \| `(.+?)` \|", table, re.MULTILINE)
 
-    def __init__(self, client, objects):
+
+def on_pattern(objects, pattern):
+    """An index pattern, and the searches and charts that read it."""
+    return [
+        saved
+        for saved in objects
+        for read in [saved, *saved["references"]][-1:]
+        if read["type"] == "index-pattern" and read["id"].endswith(pattern)
+    ]
+
+
+class Dashboards:
+    """Runs the saved objects of one index pattern against a store's cluster."""
+
+    def __init__(self, client, objects, pattern="builds"):
         self._client = client
-        self.objects = {saved["id"]: saved for saved in objects}
-        (self.pattern,) = (o["attributes"] for o in objects if o["type"] == "index-pattern")
+        self.objects = {saved["id"]: saved for saved in on_pattern(objects, pattern)}
+        (self.pattern,) = (
+            saved["attributes"]
+            for saved in self.objects.values()
+            if saved["type"] == "index-pattern"
+        )
         self.fields = {field["name"]: field for field in json.loads(self.pattern["fields"])}
 
     def discover(self, dql, start="now-100y", end="now+100y", sort=None):

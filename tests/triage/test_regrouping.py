@@ -213,7 +213,7 @@ def test_a_group_is_not_new_for_having_a_newer_fingerprint(store):
 
 
 def test_alerts_know_an_old_crash_and_an_old_mark_under_a_new_fingerprint(sqlite_store, tmp_path):
-    scene = Scene(sqlite_store, tmp_path)
+    scene = Scene(sqlite_store, tmp_path, '[[rule]]\nname = "r"\nkind = "new"\nquery = "cause:ice"')
     scene.add(1, "ice", fingerprint="v1-old", live=False)
     scene.add(1, "timeout", fingerprint="v1-slow", live=False)
     marks.set_mark(sqlite_store, "v1-slow", "expected")
@@ -221,7 +221,7 @@ def test_alerts_know_an_old_crash_and_an_old_mark_under_a_new_fingerprint(sqlite
     scene.add(1, "ice", fingerprint="v2-new", fingerprint_v1="v1-new")
     scene.add(20, "timeout", fingerprint="v2-slow", fingerprint_v1="v1-slow")
     scene.run()
-    assert scene.said() == ["fired new-compiler-crash v2-new"]
+    assert scene.said() == ["fired r v2-new"]
 
 
 def test_a_version_1_fingerprint_finds_its_groups_in_commands_and_links(store):

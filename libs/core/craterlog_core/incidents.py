@@ -1,11 +1,13 @@
 """An incident, as the alert service keeps it and the pages show it. Log text in it is masked."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct, field
 
 # The kind of the documents that hold, under `incident`, those that are open or just resolved.
 CASES = "alert-case"
+Unit = Literal["builds", "crates"]
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -38,6 +40,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     id: str
     rule: str
     kind: str
+    unit: Unit = "builds"
     title: str
     severity: str
     per: str | None = None

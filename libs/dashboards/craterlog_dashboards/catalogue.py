@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from craterlog_core.vocabulary import COMPILER_CRASHES
 from craterlog_dashboards.charts import Json, bars, latest, over_time, picker, table, top
+from craterlog_dashboards.index_pattern import BUILDS, CRATES, INCIDENTS, Pattern
 from craterlog_store.opensearch.mapping import TIMESTAMP
 
 
@@ -14,6 +15,7 @@ class Search(NamedTuple):
     query: str
     columns: str
     largest_first: str = TIMESTAMP
+    pattern: Pattern = BUILDS
 
 
 class Chart(NamedTuple):
@@ -21,6 +23,7 @@ class Chart(NamedTuple):
     title: str
     query: str
     state: Json
+    pattern: Pattern = BUILDS
 
 
 class Row(NamedTuple):
@@ -42,6 +45,7 @@ class Dashboard(NamedTuple):
 # What the guard held back is part of no experiment.
 _IN_A_RUN = "not held:true"
 _FAILED = f"outcome:failed and {_IN_A_RUN}"
+_REGRESSED = "verdict:regressed"
 _INFRASTRUCTURE = "blame:infrastructure"
 _DISK_FULL = "cause:no-space"
 # Imported logs name no host, and must not vanish from the charts for it.
@@ -93,7 +97,27 @@ HELD = Search(
     "held:true",
     "id host cause details.filesystem experiment crate evidence",
 )
-SEARCHES = (CRASHES, INFRASTRUCTURE_FAILURES, HELD, UNKNOWN_CAUSES, CRATE_HISTORY, SLOWEST)
+REGRESSIONS = Search(
+    "regressions",
+    "Regressions",
+    "Crates that do worse on the end toolchain, with both of their builds.",
+    _REGRESSED,
+    "experiment crate version cause culprit title fingerprint start_id end_id",
+    pattern=CRATES,
+)
+ALERTS = Search(
+    "alerts",
+    "Incidents",
+    "What the alert service has raised in the last 30 days.",
+    "",
+    "state rule value experiment summary failure build_id",
+    largest_first=INCIDENTS.time_field,
+    pattern=INCIDENTS,
+)
+SEARCHES = (
+    REGRESSIONS, CRASHES, INFRASTRUCTURE_FAILURES, HELD, UNKNOWN_CAUSES, CRATE_HISTORY, SLOWEST,
+    ALERTS,
+)  # fmt: skip
 
 _PICKER = Chart("picker", "Pick an experiment", "", picker(experiment="Experiment", side="Side"))
 _BY_TOOLCHAIN = Chart(
@@ -126,7 +150,64 @@ _TROUBLES = Chart(
 )
 _THROUGHPUT = Chart("throughput", "Throughput by host", _IN_A_RUN, over_time(_HOSTS))
 
+_VERDICTS = top("verdict", "Verdict", 5)
+_RUN_PICKER = Chart("run-picker", "Pick a run", "", picker(experiment="Experiment"), CRATES)
+_VERDICTS_OVER_TIME = Chart(
+    "verdicts-over-time",
+    "Verdicts over time",
+    "waiting:false",
+    over_time(_VERDICTS, "Crates"),
+    CRATES,
+)
+_VERDICTS_BY_RUN = Chart(
+    "verdicts-by-run",
+    "Verdicts by run",
+    "",
+    bars(top("experiment", "Experiment", 20, missing="unknown"), _VERDICTS, "Crates"),
+    CRATES,
+)
+_REGRESSED_GROUPS = Chart(
+    "regressed-groups",
+    "Regressions by group",
+    _REGRESSED,
+    table(
+        top("fingerprint", "Group", 100),
+        latest("cause", "Cause"),
+        latest("title", "Title"),
+        unit="Crates",
+    ),
+    CRATES,
+)
+_REGRESSED_ROOTS = Chart(
+    "regressed-roots",
+    "Regressions by root",
+    _REGRESSED,
+    table(top("roots", "Package that fails", 100), unit="Crates"),
+    CRATES,
+)
+_COVERAGE = Chart(
+    "coverage",
+    "Coverage",
+    "",
+    table(top("gap", "Why untested", 50, missing="(had a fair test)"), unit="Crates"),
+    CRATES,
+)
+
 DASHBOARDS = (
+    Dashboard(
+        "verdicts",
+        "Verdicts",
+        "What one crater run has shown so far, in crates.",
+        since="now-14d",
+        refresh_s=60,
+        rows=(
+            Row(5, (_RUN_PICKER,)),
+            Row(16, (_VERDICTS_OVER_TIME, _VERDICTS_BY_RUN)),
+            Row(16, (_REGRESSED_GROUPS,)),
+            Row(16, (_REGRESSED_ROOTS, _COVERAGE)),
+            Row(16, (REGRESSIONS,)),
+        ),
+    ),
     Dashboard(
         "experiment",
         "Experiment",

@@ -6,8 +6,6 @@ from craterlog_store.opensearch.mapping import TIMESTAMP
 
 Json = dict[str, Any]
 
-_COUNT: Json = {"type": "count", "schema": "metric", "params": {"customLabel": "Builds"}}
-
 
 def top(field: str, label: str, size: int, *, missing: str | None = None) -> Json:
     """The commonest values. With `missing`, builds that have none count under that label."""
@@ -43,10 +41,10 @@ def latest(field: str, label: str) -> Json:
     }
 
 
-def table(*columns: Json) -> Json:
+def table(*columns: Json, unit: str = "Builds") -> Json:
     return {
         "type": "table",
-        "aggs": _numbered(*({"schema": "bucket"} | column for column in columns)),
+        "aggs": _numbered(unit, *({"schema": "bucket"} | column for column in columns)),
         "params": {
             "perPage": 10,
             "showPartialRows": False,
@@ -58,12 +56,12 @@ def table(*columns: Json) -> Json:
     }
 
 
-def bars(categories: Json, colours: Json) -> Json:
+def bars(categories: Json, colours: Json, unit: str = "Builds") -> Json:
     """Horizontal, so that long names stay readable."""
-    return _stacked("horizontal_bar", categories, colours, sides=("left", "bottom"))
+    return _stacked("horizontal_bar", categories, colours, unit, sides=("left", "bottom"))
 
 
-def over_time(colours: Json) -> Json:
+def over_time(colours: Json, unit: str = "Builds") -> Json:
     intervals = {
         "type": "date_histogram",
         "params": {
@@ -76,7 +74,7 @@ def over_time(colours: Json) -> Json:
             "extended_bounds": {},
         },
     }
-    return _stacked("histogram", intervals, colours, sides=("bottom", "left"))
+    return _stacked("histogram", intervals, colours, unit, sides=("bottom", "left"))
 
 
 def picker(**labels: str) -> Json:
@@ -106,15 +104,16 @@ def picker(**labels: str) -> Json:
     }
 
 
-def _numbered(*aggregations: Json) -> list[Json]:
+def _numbered(unit: str, *aggregations: Json) -> list[Json]:
     """The count comes first: it is the "1" that buckets are ordered by and that bars show."""
+    count = {"type": "count", "schema": "metric", "params": {"customLabel": unit}}
     return [
         {"id": str(number), "enabled": True} | aggregation
-        for number, aggregation in enumerate([_COUNT, *aggregations], 1)
+        for number, aggregation in enumerate([count, *aggregations], 1)
     ]
 
 
-def _stacked(kind: str, categories: Json, colours: Json, sides: tuple[str, str]) -> Json:
+def _stacked(kind: str, categories: Json, colours: Json, unit: str, sides: tuple[str, str]) -> Json:
     labels = {"show": True, "rotate": 0, "filter": True, "truncate": 100}
     axis = {"show": True, "style": {}, "labels": labels}
     category_axis = axis | {
@@ -132,13 +131,13 @@ def _stacked(kind: str, categories: Json, colours: Json, sides: tuple[str, str])
         "type": "value",
         "position": sides[1],
         "scale": {"type": "linear", "mode": "normal"},
-        "title": {"text": "Builds"},
+        "title": {"text": unit},
     }
     series = {
         "show": True,
         "type": "histogram",
         "mode": "stacked",
-        "data": {"label": "Builds", "id": "1"},
+        "data": {"label": unit, "id": "1"},
         "valueAxis": "ValueAxis-1",
         "drawLinesBetweenPoints": True,
         "lineWidth": 2,
@@ -147,7 +146,7 @@ def _stacked(kind: str, categories: Json, colours: Json, sides: tuple[str, str])
     threshold = {"show": False, "value": 10, "width": 1, "style": "full", "color": "#E7664C"}
     return {
         "type": kind,
-        "aggs": _numbered(categories | {"schema": "segment"}, colours | {"schema": "group"}),
+        "aggs": _numbered(unit, categories | {"schema": "segment"}, colours | {"schema": "group"}),
         "params": {
             "type": "histogram",
             "grid": {"categoryLines": False},

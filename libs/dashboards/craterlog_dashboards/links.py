@@ -12,6 +12,7 @@ from craterlog_store.opensearch.mapping import TEXT, Names
 from craterlog_store.opensearch.translate import terms
 
 COLUMNS = ("experiment", "crate", "toolchain", "host", "cause", "evidence")
+CRATE_COLUMNS = ("id", "experiment", "crate", "verdict", "cause", "culprit", "title")
 _ANY_BUILD = "id:*"
 
 
@@ -23,12 +24,15 @@ def discover_url(
     *,
     prefix: str,
     tenant: str | None = None,
+    crates: bool = False,
 ) -> str:
-    """Discover, on the matching builds that finished (or else arrived) from `start` to `end`."""
+    """Discover, on the matching builds or crates whose time is from `start` to `end`."""
+    names = Names(prefix)
+    index, columns = (names.crates, CRATE_COLUMNS) if crates else (names.builds, COLUMNS)
     state = {
         "_a": {
-            "discover": {"columns": COLUMNS, "isDirty": False, "sort": ()},
-            "metadata": {"indexPattern": Names(prefix).builds, "view": "discover"},
+            "discover": {"columns": columns, "isDirty": False, "sort": ()},
+            "metadata": {"indexPattern": index, "view": "discover"},
         },
         "_g": {"time": {"from": _instant(start), "to": _instant(end)}},
         "_q": {"filters": (), "query": {"language": "kuery", "query": to_dql(query)}},

@@ -6,8 +6,9 @@ from craterlog_core.errors import UsageError
 from craterlog_dashboards import index_pattern
 from craterlog_dashboards.catalogue import DASHBOARDS, SEARCHES, Chart, Dashboard, Search
 from craterlog_dashboards.charts import Json
+from craterlog_dashboards.index_pattern import PATTERNS, Pattern
 from craterlog_store.opensearch.address import parse_address
-from craterlog_store.opensearch.mapping import TIMESTAMP, Names
+from craterlog_store.opensearch.mapping import Names
 
 # Each type's last migration. Dashboards refuses a higher one, and given none runs them all.
 _MIGRATIONS = {
@@ -30,7 +31,7 @@ def saved_objects(prefix: str, web_url: str | None = None) -> list[Json]:
     names = Names(prefix)
     panels = [panel for board in DASHBOARDS for row in board.rows for panel in row.panels]
     return [
-        _index_pattern(names, web_url),
+        *(_index_pattern(names, pattern, web_url) for pattern in PATTERNS),
         *(_search(names, search) for search in SEARCHES),
         *(_chart(names, panel) for panel in panels if isinstance(panel, Chart)),
         *(_dashboard(names, board) for board in DASHBOARDS),
@@ -41,20 +42,20 @@ def to_ndjson(objects: list[Json]) -> str:
     return "".join(json.dumps(saved) + "\n" for saved in objects)
 
 
-def _index_pattern(names: Names, web_url: str | None) -> Json:
+def _index_pattern(names: Names, pattern: Pattern, web_url: str | None) -> Json:
     if web_url:
         address = parse_address(web_url)
         if address.username is not None:
             raise UsageError("--web-url cannot hold a user or password: every viewer would see it")
         web_url = address.url
     attributes = {
-        "title": names.builds,
-        "timeFieldName": TIMESTAMP,
-        "fields": json.dumps(index_pattern.fields()),
-        "fieldFormatMap": json.dumps(index_pattern.formats(web_url)),
-        "sourceFilters": json.dumps([{"value": field} for field in index_pattern.HIDDEN]),
+        "title": _id(names, pattern),
+        "timeFieldName": pattern.time_field,
+        "fields": json.dumps(index_pattern.fields(pattern)),
+        "fieldFormatMap": json.dumps(index_pattern.formats(pattern, web_url)),
+        "sourceFilters": json.dumps([{"value": field} for field in pattern.hidden]),
     }
-    return _saved("index-pattern", names.builds, attributes, [])
+    return _saved("index-pattern", _id(names, pattern), attributes, [])
 
 
 def _search(names: Names, search: Search) -> Json:
@@ -64,7 +65,8 @@ def _search(names: Names, search: Search) -> Json:
         "columns": search.columns.split(),
         "sort": [[search.largest_first, "desc"]],
     }
-    return _saved("search", _id(names, search), attributes, [_to_index(names, _INDEX_REFERENCE)])
+    references = [_to_index(names, search.pattern, _INDEX_REFERENCE)]
+    return _saved("search", _id(names, search), attributes, references)
 
 
 def _chart(names: Names, chart: Chart) -> Json:
@@ -76,9 +78,8 @@ def _chart(names: Names, chart: Chart) -> Json:
         "uiStateJSON": "{}",
     }
     uses = [control["indexPatternRefName"] for control in controls] or [_INDEX_REFERENCE]
-    return _saved(
-        "visualization", _id(names, chart), attributes, [_to_index(names, u) for u in uses]
-    )
+    references = [_to_index(names, chart.pattern, use) for use in uses]
+    return _saved("visualization", _id(names, chart), attributes, references)
 
 
 def _dashboard(names: Names, board: Dashboard) -> Json:
@@ -123,12 +124,12 @@ def _common(names: Names, title: str, description: str, query: str, source: Json
     }
 
 
-def _id(names: Names, item: Search | Chart | Dashboard) -> str:
+def _id(names: Names, item: Pattern | Search | Chart | Dashboard) -> str:
     return f"{names.prefix}-{item.name}"
 
 
-def _to_index(names: Names, reference: str) -> Json:
-    return {"name": reference, "type": "index-pattern", "id": names.builds}
+def _to_index(names: Names, pattern: Pattern, reference: str) -> Json:
+    return {"name": reference, "type": "index-pattern", "id": _id(names, pattern)}
 
 
 def _saved(kind: str, object_id: str, attributes: Json, references: list[Json]) -> Json:

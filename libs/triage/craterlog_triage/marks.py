@@ -125,9 +125,11 @@ def had_the_failure(store: Store, mark: Mark, toolchain: str | None) -> bool:
     return same and not compiler.moves
 
 
-def fingerprints_marked(store: Store, *states: str) -> set[str]:
-    """The fingerprints whose builds are all in groups with such a mark, for all runs."""
-    found = marks_by_group(store)
+def fingerprints_marked(
+    store: Store, *states: str, experiments: Sequence[str | None] = ()
+) -> set[str]:
+    """The fingerprints whose builds are all in groups with such a mark, for all runs or these."""
+    found = marks_by_group(store, experiments)
     groups = {key for key, marks in found.items() if marks[0].state in states}
     decisions = regrouping.read_decisions(store) if groups else Decisions()
     keys = groups | {key for key in decisions.joins if decisions.group_key(key) in groups}

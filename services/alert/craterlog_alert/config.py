@@ -19,6 +19,15 @@ from craterlog_core.text import read_toml
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 Table = dict[str, Any]
 
+# Files written for the first release keep their meaning. These were its rules, and this is what
+# its crash rule looked at.
+_FIRST_RULES = ("host-infrastructure", "fleet-infrastructure", "new-compiler-crash")
+_CRASHES_ON_EITHER_SIDE = {
+    "unit": "builds",
+    "query": "cause:ice OR cause:compiler-crash",
+    "window": "1h",
+}
+
 
 class _File(Struct, forbid_unknown_fields=True):
     builtin_rules: bool = True
@@ -85,14 +94,13 @@ def _read(path: Path | None) -> _File:
 
 
 def _rules_of(file: _File, path: Path | None) -> tuple[Rule, ...]:
-    tables: dict[str, Table] = {}
-    if file.builtin_rules:
-        builtin = tomllib.loads(files(__package__).joinpath("builtin.toml").read_text("utf-8"))
-        tables = {table["name"]: table for table in builtin["rule"]}
+    text = files(__package__).joinpath("builtin.toml").read_text("utf-8")
+    builtin: list[Table] = tomllib.loads(text)["rule"] if file.builtin_rules else []
+    tables = {table["name"]: table for table in builtin}
     for name, table in _by_name(file.rule, path, "rule").items():
-        base = tables.get(name, {})
-        # A rule of another kind replaces the built-in one, whose keys would not fit it.
-        tables[name] = table if table.get("kind") not in (None, base.get("kind")) else base | table
+        if "kind" in table and name not in _FIRST_RULES:
+            _forget(name, tables, builtin)
+        tables[name] = _changed(tables.get(name, {}), table)
 
     rules: dict[str, Rule] = {}
     for name, table in tables.items():
@@ -108,6 +116,23 @@ def _rules_of(file: _File, path: Path | None) -> tuple[Rule, ...]:
         if enabled:
             rules[name] = rule
     return tuple(rules.values())
+
+
+def _changed(base: Table, own: Table) -> Table:
+    # A rule of another kind replaces the built-in one, whose keys would not fit it.
+    if own.get("kind") not in (None, base.get("kind")):
+        return own
+    if base.get("name") == "new-compiler-crash" and own.keys() & {"query", "per"}:
+        base = base if "unit" in own else base | _CRASHES_ON_EITHER_SIDE
+    return base | own
+
+
+def _forget(name: str, tables: dict[str, Table], builtin: list[Table]) -> None:
+    """A whole rule may be older than its built-in namesake, and has nothing to do with it."""
+    tables.pop(name, None)
+    for table in builtin:
+        if name in table.get("holds_back", ()):
+            table["holds_back"].remove(name)
 
 
 def _by_name(tables: Sequence[Table], path: Path | None, noun: str) -> dict[str, Table]:

@@ -15,7 +15,7 @@ from craterlog_alert.rules import Rule
 from craterlog_core.incidents import Incident, Situation
 from craterlog_core.machines import shows_health
 from craterlog_core.records import Build
-from craterlog_store.conditions import Query, Range, all_of, any_of, where
+from craterlog_store.conditions import Exists, Not, Query, Range, all_of, any_of, where
 from craterlog_triage.outages import crates_saved
 from craterlog_triage.wording import count, share
 
@@ -44,6 +44,7 @@ class Describer:
             id=short_hash(finding.key, now.isoformat(), size=6),
             rule=rule.name,
             kind=rule.kind,
+            unit=rule.unit,
             title=rule.title,
             severity=rule.severity,
             per=rule.per,
@@ -66,10 +67,10 @@ class Describer:
         fingerprints = _fingerprints(finding)
         builds = self._builds(finding)
         commonest = all_of(builds, where(fingerprint=fingerprints.most_common(1)[0][0]))
-        example = next(iter(self._store.search(commonest, 1)), None)
+        example = self._example(rule, commonest)
         hosts: Iterable[Value] = (tally.value for tally in tallies)
         if rule.per != "host":
-            hosts = (bucket.values[0] for bucket in self._store.count_by(builds, ["host"]))
+            hosts = (bucket.values[0] for bucket in self._meter.count_by(rule, builds, ["host"]))
         total = _total(finding)
         summary = _how_many(fingerprints.total(), total, rule)
         if rule.kind == "out":
@@ -87,7 +88,26 @@ class Describer:
             values=values,
             links=self._links.of(finding, example),
             **_facts_of(example, rule),
+            **self._dependency(finding),
         )
+
+    def _example(self, rule: Rule, query: Query) -> Build | None:
+        if rule.unit == "builds":
+            return next(iter(self._store.search(query, 1)), None)
+        deciding = self._store.count_crates(query, ["id"], 1)
+        return self._store.get(deciding[0].values[0]) if deciding else None
+
+    def _dependency(self, finding: Finding) -> dict[str, Any]:
+        """The package that breaks the most other crates, in however many ways."""
+        if finding.rule.unit == "builds":
+            return {}
+        by_others = Not(any_of(where(blame="crate"), where(blame="infrastructure")))
+        crates = all_of(self._builds(finding), Exists("culprit"), by_others)
+        counted, broken = _fingerprints(finding), Counter[str]()
+        for (name, fingerprint), n in self._store.count_crates(crates, ["culprit", "fingerprint"]):
+            broken[name] += n * (fingerprint in counted)
+        name, dependants = next(iter(broken.most_common(1)), ("", 0))
+        return {"dependency": shown(name), "dependants": dependants} if dependants > 1 else {}
 
     def aftermath(self, rule: Rule | None, incident: Incident, now: datetime) -> str:
         """Says whether things recovered or merely went quiet."""
@@ -95,7 +115,7 @@ class Describer:
             return "The rule was removed or changed"
         if rule.kind == "out":
             return self._end_of_outage(rule, incident, now)
-        times = window_ending(now, rule.window)
+        rule, times = rule.for_run(incident.situation.experiment), window_ending(now, rule.window)
         tallies = self._meter.tallies(rule, times)
         matching = sum(t.builds for t in tallies if incident.value in (None, shown(t.value)))
         if rule.kind == "silence" and not matching:
@@ -105,9 +125,9 @@ class Describer:
         totals = self._meter.totals(rule, times)
         if isinstance(totals, dict):
             totals = sum(n for value, n in totals.items() if incident.value in (None, shown(value)))
-        return (
-            _how_many(matching, totals, rule) if totals else f"No builds for {spell(rule.window)}"
-        )
+        if not totals:
+            return f"No {rule.unit} for {spell(rule.window)}"
+        return _how_many(matching, totals, rule)
 
     def _end_of_outage(self, rule: Rule, incident: Incident, now: datetime) -> str:
         if incident.value is None:
@@ -140,8 +160,11 @@ class Describer:
         builds = self._builds(finding)
         if finding.rule.kind == "silence":
             return next((b.received_at for b in self._store.search(builds, 1)), finding.moment)
-        counted = _fingerprints(finding)
-        rows = self._store.rows(builds, ["fingerprint", "received_at"])
+        counted, fields = _fingerprints(finding), ["fingerprint", "received_at"]
+        if finding.rule.unit == "builds":
+            rows = self._store.rows(builds, fields)
+        else:
+            rows = (bucket.values for bucket in self._store.count_crates(builds, fields))
         times = (came for fingerprint, came in rows if fingerprint in counted)
         since: datetime = min(times, default=finding.moment)
         return since
@@ -162,9 +185,10 @@ def _total(finding: Finding) -> int | None:
 
 
 def _how_many(builds: int, total: int | None, rule: Rule) -> str:
+    noun, window = rule.unit.removesuffix("s"), spell(rule.window)
     if total is None:
-        return f"{count(builds, 'build')} in {spell(rule.window)}"
-    return f"{builds:,} of {count(total, 'build')} ({share(builds, total)}) in {spell(rule.window)}"
+        return f"{count(builds, noun)} in {window}"
+    return f"{builds:,} of {count(total, noun)} ({share(builds, total)}) in {window}"
 
 
 def _first(values: Iterable[Value]) -> tuple[str, ...]:

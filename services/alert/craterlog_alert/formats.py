@@ -50,6 +50,8 @@ def alertmanager_alert(incident: Incident, now: datetime) -> dict[str, Any]:
     labels = {"alertname": incident.rule, "service": "craterlog", "severity": incident.severity}
     if incident.per and incident.value:
         labels[incident.per.replace(".", "_")] = incident.value
+    if incident.unit == "crates" and incident.value and situation.experiment:
+        labels["experiment"] = situation.experiment
     annotations = {
         "summary": f"{incident.title}: {situation.summary}",
         "resolution": incident.resolution,

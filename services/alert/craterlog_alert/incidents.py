@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from craterlog_alert.records import Case, Message, MessageType, short_hash
 from craterlog_alert.rules import Rule
-from craterlog_core.incidents import Situation
+from craterlog_core.incidents import Incident, Situation
 
 # How stale the figures of an open incident may grow between messages.
 DESCRIBE_EVERY = timedelta(minutes=1)
@@ -49,6 +49,13 @@ def clear(
         return replace(case, incident=incident)
     case = replace(case, incident=replace(incident, resolution=aftermath()))
     return _with_message(case, "alert.resolved", now)
+
+
+def explains(holder: Incident, held: Incident) -> bool:
+    """Whether one rule's incident holds back another's. No host or run speaks for the others."""
+    if holder.kind == "out":
+        return holder.value in (None, held.value)
+    return holder.unit == "builds" or holder.situation.experiment == held.situation.experiment
 
 
 def _with_message(case: Case, type: MessageType, now: datetime) -> Case:

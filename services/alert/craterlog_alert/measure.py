@@ -1,7 +1,7 @@
 """Asks the store whether a rule holds at some moment, and for which values."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -19,19 +19,20 @@ from craterlog_store.conditions import (
     in_batches,
     where,
 )
-from craterlog_store.interface import Store
+from craterlog_store.interface import Bucket, Store
 from craterlog_triage.outages import Standing, standings
 from craterlog_triage.regrouping import seen_before
 
 Value = str | bool | None
 LIVE = Equals("live", True)
 
+_LEEWAY = 0.5
 _MAX_REMEMBERED = 50_000
 _INSTANT = timedelta(milliseconds=1)
 
 
 class Tally(Struct, frozen=True):
-    """The matching builds of one value in one window."""
+    """The matching builds, or crates, of one value in one window."""
 
     value: Value
     fingerprints: Counter[str | None]
@@ -57,7 +58,7 @@ class Finding(Struct, frozen=True):
 
 def key_of(rule: Rule, *value: Value) -> str:
     """What successive incidents of one subject share. Without a value: of values together."""
-    return short_hash(rule.name, rule.kind, rule.per, *value)
+    return short_hash(rule.name, rule.kind, rule.per, *rule.run, *value)
 
 
 def window_ending(moment: datetime, length: timedelta) -> Range:
@@ -68,19 +69,36 @@ class Meter:
     """Counts live builds, or with `imported` all builds, leaving out the quiet groups."""
 
     def __init__(
-        self, store: Store, is_quiet: Callable[[str], bool], *, imported: bool = False
+        self,
+        store: Store,
+        quiet_groups: Callable[[tuple[str | None, ...]], Collection[str]],
+        *,
+        imported: bool = False,
     ) -> None:
         self.store = store
         self.scope: Query = EVERYTHING if imported else LIVE
-        self._is_quiet = is_quiet
-        self._seen_before: dict[tuple[str, Value], datetime] = {}
+        self._quiet_groups = quiet_groups
+        self._seen_before: dict[str, datetime] = {}
         self._lookbacks: dict[str, tuple[datetime, list[Tally]]] = {}
 
     def matching(self, rule: Rule, times: Range) -> Query:
-        return all_of(self.scope, times, rule.query, rule.of)
+        return all_of(self.scope, times, rule.query, rule.population)
+
+    def count_by(self, rule: Rule, query: Query, fields: Sequence[str]) -> list[Bucket]:
+        """In the rule's unit."""
+        count = self.store.count_crates if rule.unit == "crates" else self.store.count_by
+        return count(query, fields)
 
     def findings(self, rule: Rule, moment: datetime, open_keys: Collection[str]) -> list[Finding]:
         """The largest first. An open incident holds down to half of the rule's thresholds."""
+        if rule.unit == "crates" and not rule.run:
+            matching = self.matching(rule, window_ending(moment, rule.window))
+            return [
+                finding
+                for (experiment,), crates in self.count_by(rule, matching, ["experiment"])
+                if crates >= rule.min_builds * _LEEWAY
+                for finding in self.findings(rule.for_run(experiment), moment, open_keys)
+            ]
         if rule.kind == "silence":
             tallies = self._gone_quiet(rule, moment)
         elif rule.kind == "new":
@@ -100,19 +118,21 @@ class Meter:
         fields = list(dict.fromkeys([rule.per or "fingerprint", "fingerprint"]))
         counts: defaultdict[Value, Counter[str | None]] = defaultdict(Counter)
         keep_all = rule.include_marked or rule.kind == "silence"
-        for values, builds in self.store.count_by(self.matching(rule, times), fields):
+        for values, builds in self.count_by(rule, self.matching(rule, times), fields):
             value, fingerprint = values[0] if rule.per else None, values[-1]
             if value is None and rule.per and not rule.splits_total:
                 continue
-            if keep_all or fingerprint is None or not self._is_quiet(fingerprint):
+            if keep_all or fingerprint is None or fingerprint not in self._quiet_groups(rule.run):
                 counts[value][fingerprint] += builds
         return [Tally(value, fingerprints) for value, fingerprints in counts.items()]
 
     def totals(self, rule: Rule, times: Range) -> int | dict[Value, int]:
         """The builds that a share is of: one number, or one for each value."""
-        builds = all_of(self.scope, times, rule.of)
+        builds = all_of(self.scope, times, rule.population)
         if rule.per and rule.splits_total:
-            return {values[0]: n for values, n in self.store.count_by(builds, [rule.per])}
+            return {values[0]: n for values, n in self.count_by(rule, builds, [rule.per])}
+        if rule.unit == "crates":
+            return sum(crates for _, crates in self.store.count_crates(builds))
         return self.store.count(builds)
 
     def _over_threshold(
@@ -120,7 +140,7 @@ class Meter:
     ) -> list[Tally]:
         def leeway(tally: Tally) -> float:
             key = key_of(rule) if rule.min_values else key_of(rule, tally.value)
-            return 0.5 if key in open_keys else 1
+            return _LEEWAY if key in open_keys else 1
 
         times = window_ending(moment, rule.window)
         enough = [t for t in self.tallies(rule, times) if t.builds >= rule.min_builds * leeway(t)]
@@ -151,7 +171,7 @@ class Meter:
         start = moment - rule.window
 
         def seen(value: Value) -> bool:
-            return self._seen_before.get((rule.name, value), moment) <= start
+            return self._seen_before.get(key_of(rule, value), moment) <= start
 
         if len(self._seen_before) > _MAX_REMEMBERED:
             self._seen_before.clear()
@@ -161,16 +181,17 @@ class Meter:
         if self.scope is LIVE:  # an imported run is the past, whenever it was imported
             earlier = any_of(earlier, where(live=False))
         unknown = [t.value for t in tallies if t.value is not None and not seen(t.value)]
-        for value in self._among(unknown, rule.per, all_of(earlier, rule.query)):
-            self._seen_before[rule.name, value] = start
+        for value in self._among(unknown, rule, all_of(earlier, rule.query, rule.population)):
+            self._seen_before[key_of(rule, value)] = start
         return [tally for tally in tallies if not seen(tally.value)]
 
-    def _among(self, values: list[str | bool], field: str, builds: Query) -> Collection[Value]:
+    def _among(self, values: list[str | bool], rule: Rule, builds: Query) -> Collection[Value]:
         """Those of the values that some of these builds have."""
-        if values and field == "fingerprint":
+        field = str(rule.per)
+        if values and field == "fingerprint" and rule.unit == "builds":
             return seen_before(self.store, map(str, values), builds)
         queries = (all_of(batch, builds) for batch in in_batches(field, values))
-        return [one.values[0] for query in queries for one in self.store.count_by(query, [field])]
+        return [one.values[0] for query in queries for one in self.count_by(rule, query, [field])]
 
     def _gone_quiet(self, rule: Rule, moment: datetime) -> list[Tally]:
         active = {tally.value for tally in self.tallies(rule, window_ending(moment, rule.window))}

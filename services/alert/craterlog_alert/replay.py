@@ -17,6 +17,8 @@ from craterlog_store.conditions import EVERYTHING, Query, Range, all_of
 from craterlog_store.interface import Document, Documents, Store
 
 _STEPS_PER_WINDOW = 10
+# After the last build, steps grow with the time since, so that a week's window soon runs out.
+_STRIDE = 1 / 30
 _FINEST_STEP = timedelta(seconds=1)
 
 
@@ -68,8 +70,11 @@ def replay(
     end = latest[0].received_at
     start = end - length
     step = max(min(rule.window for rule in rules) / _STEPS_PER_WINDOW, _FINEST_STEP)
-    reach = max(rule.window for rule in rules) + step
-    stop = min(end + reach + max(rule.resolve_after for rule in rules) + 2 * step, now)
+    longest = max(rule.window + rule.resolve_after for rule in rules)
+    stop = min(end + longest * (1 + 3 * _STRIDE) + 3 * step, now)
+    # Without new builds, only a share can rise and only a silence can begin.
+    lagging = (rule.window for rule in rules if rule.kind in ("share", "silence"))
+    reach = max(lagging, default=step) + step
 
     state = AlertState(MemoryDocuments())
     moment = start
@@ -80,7 +85,7 @@ def replay(
         idle = all(case.incident.resolved_at for case in state.cases.values())
         if moment >= stop:
             break
-        moment += step
+        moment += max(step, (moment - end) * _STRIDE)
         if idle and not _any_between(store, scope, moment - reach, moment):
             moment = _next_arrival(store, scope, moment, end, step) or stop
         moment = min(moment, stop)

@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from craterlog_alert.durations import parse_duration, spell
 from craterlog_core.errors import QueryError
-from craterlog_store.conditions import Query
+from craterlog_core.incidents import Unit
+from craterlog_store.conditions import EVERYTHING, Query, all_of, where
+from craterlog_store.crates import check_crate_fields
 from craterlog_store.fields import DETAILS, Kind, kind_of
 from craterlog_store.query import parse
 
@@ -21,6 +23,7 @@ _KINDS_OF_KEY: dict[str, Collection[str]] = {
     "share": {"share"},
     "of": {"share"},
     "min_values": {"count", "share"},
+    "unit": {"count", "share", "new"},
     "lookback": {"silence"},
     "remind_every": {"count", "share", "silence", "out"},
     "resolve_after": {"count", "share", "silence", "out"},
@@ -39,6 +42,7 @@ class _Table(Struct, kw_only=True, forbid_unknown_fields=True):
 
     name: str
     kind: RuleKind
+    unit: Unit = "builds"
     title: str | None = None
     query: str = "*"
     per: str | None = None
@@ -63,6 +67,7 @@ class Rule(Struct, frozen=True, kw_only=True):
 
     name: str
     kind: RuleKind
+    unit: Unit
     title: str
     query_text: str
     query: Query
@@ -82,6 +87,19 @@ class Rule(Struct, frozen=True, kw_only=True):
     advice: str | None
     receivers: tuple[str, ...] | None
     """None for all of them."""
+    run: tuple[str | None, ...] = ()
+    """A rule on crates is checked for each experiment by itself. This holds the one in hand."""
+
+    @property
+    def population(self) -> Query:
+        """What a share is of. A crate that still waits for its other build is no part of it."""
+        if self.unit == "builds":
+            return self.of
+        run = where(experiment=self.run[0]) if self.run else EVERYTHING
+        return all_of(self.of, where(paired=True), run)
+
+    def for_run(self, experiment: str | None) -> "Rule":
+        return msgspec.structs.replace(self, run=(experiment,)) if self.unit == "crates" else self
 
     @property
     def splits_total(self) -> bool:
@@ -91,16 +109,16 @@ class Rule(Struct, frozen=True, kw_only=True):
     @property
     def condition(self) -> str:
         """When the rule fires, in words."""
-        window = spell(self.window)
+        window, crates = spell(self.window), self.unit == "crates"
         if self.kind == "new":
-            return f"a {self.per} not seen before"
+            return f"a {self.per} not seen before{' in its run' * crates}"
         if self.kind == "out":
             return "the guard has taken a host out"
         if self.kind == "silence":
             words = f"no builds for {window}"
         else:
             share = "" if self.share is None else f" and over {self.share * 100:g}%"
-            words = f"at least {self.min_builds:,}{share} in {window}"
+            words = f"at least {self.min_builds:,}{' crates of a run' * crates}{share} in {window}"
         if self.min_values:
             return f"{words}, for {self.min_values} or more values of {self.per}"
         return f"{words}, per {self.per}" if self.per else words
@@ -148,6 +166,11 @@ def read_rule(written: dict[str, Any]) -> Rule:
     rule = Rule(**msgspec.structs.asdict(table) | parsed)
     if rule.kind == "silence" and rule.lookback <= rule.window:
         raise ValueError(f"`lookback` ({spell(rule.lookback)}) must be longer than `window`")
+    if rule.unit == "crates":
+        try:
+            check_crate_fields(all_of(rule.query, rule.of), [rule.per or "experiment"])
+        except QueryError as error:
+            raise ValueError(str(error)) from None
     return rule
 
 

@@ -63,7 +63,7 @@ class Watcher:
         self._clock = clock
         self._rules = {rule.name: rule for rule in config.rules}
         self._quiet_groups = cache(self._read_quiet_groups)
-        self._meter = Meter(store, lambda group: group in self._quiet_groups(), imported=imported)
+        self._meter = Meter(store, self._quiet_groups, imported=imported)
         self._describer = Describer(self._meter, links or Links())
         self._on_message = on_message
         self._on_rule_error = on_rule_error
@@ -197,9 +197,7 @@ class Watcher:
                 return f"silence {silence.id}"
         for rule in self._rules.values():
             keys = self._open_keys(rule.name) if incident.rule in rule.holds_back else set()
-            subjects = {self._cases[key].value.incident.value for key in keys}
-            # That one host is out explains nothing about another.
-            if subjects and (rule.kind != "out" or subjects & {incident.value, None}):
+            if any(incidents.explains(self._cases[key].value.incident, incident) for key in keys):
                 return f"rule {rule.name}"
         return None
 
@@ -249,8 +247,8 @@ class Watcher:
             if case.incident.rule == rule and not case.incident.resolved_at
         }
 
-    def _read_quiet_groups(self) -> set[str]:
-        return fingerprints_marked(self._store, *QUIET_STATES)
+    def _read_quiet_groups(self, run: tuple[str | None, ...]) -> set[str]:
+        return fingerprints_marked(self._store, *QUIET_STATES, experiments=run)
 
     def _is_due(self, task: str, interval: timedelta) -> bool:
         now = self._clock()

@@ -9,7 +9,7 @@ from craterlog_store.opensearch.mapping import BUILD_MAPPINGS, BUILD_SETTINGS, N
 
 _LIKE_A_BUILDS = {
     "host": (
-        "id state rule kind severity per value values hosts held_by build_id experiment side"
+        "id state rule kind unit severity per value values hosts held_by build_id experiment side"
         " toolchain crate cause fingerprint dependency"
     ),
     "received_at": "since opened_at fired_at resolved_at",

@@ -30,8 +30,9 @@ def check_log(log):
     lines = read_frame(log).text.decode().split("\n")
     for evidence in build.evidence:
         assert 1 <= evidence.line <= len(lines)
-        # A message in JSON is quoted as it renders.
-        assert evidence.text in lines[evidence.line - 1] or '{"' in lines[evidence.line - 1]
+        # A message in JSON, or with the playground's links, is quoted as it renders.
+        line = lines[evidence.line - 1]
+        assert evidence.text in line or '{"' in line or "](http" in line
 
 
 def check_query(data):

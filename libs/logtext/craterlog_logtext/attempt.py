@@ -1,9 +1,9 @@
 """One try at a build. Crater tries the end toolchain up to five times, all in one log."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
 from typing import NamedTuple
 
 from craterlog_core.records import Evidence
@@ -17,9 +17,9 @@ from craterlog_logtext.step import Step
 # These start with a newline, which `re` finds far faster than `^`.
 _ECHO = re.compile(rb"\n\[INFO\] running(?: `|: )(.*+)")
 _PROGRESS = (
-    rb" ++(?:(Download)(?:ed|ing)|%b) (%b)"
+    rb" ++(?:Download(?:ed|ing) (%b)|%b (%b))"
     # A path in brackets marks the crate's own workspace; a URL marks a dependency from git.
-    rb"(?= \((?!file:)\w{2,20}[:+ ]|\n|\Z)" % (BUILDING, RELEASE)
+    rb"(?= \((?!file:)\w{2,20}[:+ ]|\n|\Z)" % (RELEASE, BUILDING, RELEASE)
 )
 _ECHO_OR_PROGRESS = re.compile(
     rb'\n(?:\[INFO\] running `(?!(?:Command \{ std: |)"docker" "(?:start|inspect|rm)")(.*+)'
@@ -69,8 +69,7 @@ class Attempt:
                 steps[-1].note_chore(chore, echo.start())
             else:
                 steps[-1].end = echo.start()
-                kind = commands.step_kind(echo[1])
-                steps.append(Step(text, echo.start(), self.end, kind, echo[1], mode))
+                steps.append(Step(text, echo.start(), self.end, echo[1], mode))
         last = steps[-1]
         if not self.header and not last.cargo_arguments and _FETCH.search(text):
             last.kind = "fetch"
@@ -85,18 +84,15 @@ class Attempt:
         """What it ran and what it depended on, from one pass that needs no steps."""
         begun = self.header.start - 1 if self.header else self.start
         found = _ECHO_OR_PROGRESS.findall(self.text, begun, self.end)
-        echoes = [*filter(None, map(itemgetter(0), found))] if self.framed else []
+        echoes, downloaded, compiled = zip(*found, strict=True) if found else ((), (), ())
+        echoes = [*filter(None, echoes)] if self.framed else []
         creation = next(filter(commands.creates_container, echoes), None)
         return Work(
-            [
-                " ".join(("cargo", *a))
-                for a in map(commands.cargo_arguments, echoes)
-                if a is not None
-            ],
+            [*filter(None, map(commands.cargo_command, echoes))],
             commands.sandbox_of(creation) if creation else commands.Sandbox(),
             next(filter(None, map(commands.cap_lints, reversed(echoes))), None),
-            _releases([release for _, download, release in found if download]),
-            _releases([release for _, download, release in found if release and not download]),
+            _releases(downloaded),
+            _releases(compiled),
         )
 
     @property
@@ -117,7 +113,7 @@ class Attempt:
         """Crater's own result, where its trailer states one."""
         if not self.framed or self._ends_in_a_record:
             return None
-        match = _RESULT.search(self.text, self.start, self.end)
+        match = _RESULT.search(self.text, self._last_echo, self.end)
         return match[1].decode().rstrip() if match else None
 
     @property
@@ -125,7 +121,7 @@ class Attempt:
         """Where crater says that it dropped the rest, past its limit of lines or bytes."""
         if not self.framed or self._ends_in_a_record:
             return None
-        cut = _CRATERS_CUT.search(self.text, self.start, self.end)
+        cut = _CRATERS_CUT.search(self.text, self._last_echo, self.end)
         return cut and Evidence(self.text.count(b"\n", 0, cut.end()), cut[1].decode())
 
     @property
@@ -135,10 +131,7 @@ class Attempt:
         Crater ends a build by removing its container or by saying what went wrong. An agent's own
         lines may follow either.
         """
-        text = self.text
-        echo = self.start
-        for spelling in (b"\n[INFO] running `", b"\n[INFO] running: "):
-            echo = max(echo, text.rfind(spelling, echo))
+        text, echo = self.text, self._last_echo
         command = _ECHO.match(text, echo)
         if command and commands.docker_chore(command[1]) == b"rm":
             return False
@@ -147,10 +140,16 @@ class Attempt:
         return b"[INFO] ".startswith(text[echo:].rstrip().rpartition(b"\n")[2][:7])
 
     @property
+    def _last_echo(self) -> int:
+        """Where the last command is shown, or else the attempt's start."""
+        echo = max(self.start, self.text.rfind(b"\n[INFO] running `", self.start, self.end))
+        return max(echo, self.text.rfind(b"\n[INFO] running: ", echo, self.end))
+
+    @property
     def _ends_in_a_record(self) -> bool:
         """The notice of a cut and the trailer come last, so most logs need no search for them."""
         return self.text.startswith(b"[INFO] ", self.text.rfind(b"\n", 0, self.end - 1) + 1)
 
 
-def _releases(found: list[bytes]) -> list[str]:
+def _releases(found: Iterable[bytes]) -> list[str]:
     return b"\n".join(dict.fromkeys(found)).replace(b" v", b"@").decode().split()

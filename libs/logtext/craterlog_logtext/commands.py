@@ -52,13 +52,29 @@ def step_kind(command: bytes) -> StepKind | None:
 
 def cargo_arguments(command: bytes) -> tuple[str, ...] | None:
     """The words after cargo and its toolchain, or None if the command runs no cargo."""
+    call = _cargo_call(command)
+    return _arguments(call) if call else None
+
+
+def cargo_command(command: bytes) -> str | None:
+    """As a person would type it."""
+    call = _cargo_call(command)
+    return _typed(call) if call else None
+
+
+def _cargo_call(command: bytes) -> bytes | None:
     for program in (b'cargo" ', b'cargo.exe" ', b"cargo +"):
         if (found := command.rfind(program)) >= 0:
-            return _arguments(command[found : found + _MAX_CALL_BYTES])
+            return command[found : found + _MAX_CALL_BYTES]
     return None
 
 
 @lru_cache(maxsize=256)  # a run uses a dozen different commands
+def _typed(call: bytes) -> str:
+    return " ".join(("cargo", *_arguments(call)))
+
+
+@lru_cache(maxsize=256)
 def _arguments(call: bytes) -> tuple[str, ...]:
     arguments = call.decode(errors="replace").partition(" ")[2]
     # Before 2019 nothing was quoted, and the image's name followed cargo's arguments.
@@ -83,7 +99,7 @@ def cap_lints(command: bytes) -> str | None:
 
 
 def creates_container(command: bytes) -> bool:
-    return b'"docker" "create"' in command[:48] or command.startswith(b"docker create")
+    return command.find(b'"docker" "create"', 0, 48) >= 0 or command.startswith(b"docker create")
 
 
 def sandbox_of(creation: bytes) -> Sandbox:

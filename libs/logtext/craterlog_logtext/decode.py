@@ -24,21 +24,20 @@ def readable(log: bytes) -> bytes:
 
 def without_escapes(log: bytes) -> bytes:
     """As `readable`, but carriage returns inside a line stay, since its frame comes first."""
-    text = decode(log).text.replace("\0", "")
-    if "\x1b" in text:
-        text = _ESCAPE.sub("", text)
-    if not text.isascii():
+    if not log.isascii() or 0 in log or 0x1B in log:  # most logs have nothing to clean
+        text = _ESCAPE.sub("", decode(log).text.replace("\0", ""))
+        if "\ufffd" in text or "\u241b" in text:
+            text = _SHOWN_ESCAPE.sub("", text)
         # Text copied from a web page has no-break spaces, and joined files keep their marks.
-        text = _SHOWN_ESCAPE.sub("", text).replace("\ufeff", "").replace("\xa0", " ")
-    log = text.encode()
-    if b"\r" not in log:
+        log = text.replace("\ufeff", "").replace("\xa0", " ").encode()
+    if 0x0D not in log:
         return log
     return _LINE_BREAK.sub(b"\n", log) if b"\n" in log else log.replace(b"\r", b"\n")
 
 
 def last_drawn(text: bytes) -> bytes:
     """Keeps the last drawing of each line that was drawn several times, under its own prefix."""
-    if b"\r" not in text:
+    if 0x0D not in text:
         return text
     return b"\n".join(_last_drawing(line) if b"\r" in line else line for line in text.split(b"\n"))
 

@@ -75,7 +75,7 @@ def headers(text: bytes) -> Iterator[Header]:
     while (found := text.find(b" against ", start)) >= 0:
         line_start = text.rfind(b"\n", 0, found) + 1
         if match := _HEADER.match(text, line_start):
-            verb, crate, toolchain, experiment = (part.decode() for part in match.groups())
+            verb, crate, toolchain, experiment = map(bytes.decode, match.groups())
             yield Header(MODES[verb], parse_display(crate), toolchain, experiment, line_start)
         start = text.find(b"\n", found) + 1 or len(text)
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from craterlog_logtext.agent_log import lines_before_set_up
 from craterlog_logtext.attempt import Attempt
-from craterlog_logtext.framing import Frame, Framed, read_frame
+from craterlog_logtext.framing import Frame, read_frame
 from craterlog_logtext.identity import Crate, Header, headers
 from craterlog_logtext.limits import CUT_NOTICE, HEAD_BYTES
 from craterlog_logtext.lines import Line, read_lines
@@ -34,26 +34,20 @@ class Log(bytes):
     It passes through every stage that takes bytes, so a process reads each log once.
     """
 
+    text: bytes
+    """Valid UTF-8 in today's framing, with a newline before each line."""
+    frame: Frame
+
+    def __init__(self, data: bytes) -> None:
+        text, frame = read_frame(data)
+        self.text, self.frame = b"\n" + text, frame or "plain"
+
     @classmethod
     def of(cls, data: bytes) -> Self:
         return data if isinstance(data, cls) else cls(data)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return bytes, (bytes(self),)  # reading it again is quicker than sending what was read
-
-    @cached_property
-    def _framed(self) -> Framed:
-        text, frame = read_frame(self)
-        return Framed(b"\n" + text, frame)
-
-    @property
-    def text(self) -> bytes:
-        """Valid UTF-8 in today's framing, with a newline before each line."""
-        return self._framed.text
-
-    @property
-    def frame(self) -> Frame:
-        return self._framed.frame or "plain"
 
     @property
     def unframed_text(self) -> bytes:

@@ -25,10 +25,10 @@ _QUOTED = re.compile(r"`[^`\n]{0,2000}`|\"[^\"\n]{0,2000}\"|(?<!\w)'[^'\n]{0,200
 _PATH = re.compile(r"(?<![^\s(=\[])[\w.:~<>@+%-]{0,200}[/\\][^\s:,;)\]]*")
 _NUMBER = re.compile(r"\b\d[\d.]*")
 # One failure's message goes into its title and both versions of its fingerprint.
-_for_one_failure = lru_cache(maxsize=4)
+for_one_failure = lru_cache(maxsize=4)
 
 
-@_for_one_failure
+@for_one_failure
 def normalise(text: str) -> str:
     """Replace hashes, ids, times, addresses, and worker and toolchain names by `<HASH>` and so on.
 
@@ -42,7 +42,7 @@ def without_positions(text: str) -> str:
     return _POSITION.sub("", text) if ".rs:" in text or " (line " in text else text
 
 
-@_for_one_failure
+@for_one_failure
 def template(message: str) -> str:
     """The shape of a message: normalised, with `_` for all that is quoted, a path or a number."""
     shape = _QUOTED.sub("`_`", normalise(without_positions(message)))

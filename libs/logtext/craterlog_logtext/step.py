@@ -18,8 +18,6 @@ class Step:
     """The whole log's text, to which the offsets refer."""
     start: int
     end: int
-    kind: StepKind | None = None
-    """None for plain output, and for a fragment that does not show its command."""
     command: bytes = b""
     mode: str | None = None
     """The mode that the attempt's header states."""
@@ -33,6 +31,11 @@ class Step:
         self.cleaned_up |= verb != b"start"
         if verb in (b"inspect", b"rm") and self.tidying_from is None:
             self.tidying_from = offset
+
+    @cached_property
+    def kind(self) -> StepKind | None:
+        """None for plain output, and for a fragment that does not show its command."""
+        return commands.step_kind(self.command) if self.command else None
 
     @property
     def text(self) -> bytes:

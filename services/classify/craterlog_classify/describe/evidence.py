@@ -45,7 +45,10 @@ def choose_evidence(
 
 def _compared(passage: Passage, position: int) -> list[Evidence]:
     """The two sides of a failed assertion. Rules do not see them, so they come from the stream."""
-    printed, first = passage.unmasked().split(b"\n"), passage.text.count(b"\n", 0, position)
+    unmasked = passage.unmasked()
+    if b"assertion" not in unmasked:
+        return []
+    printed, first = unmasked.split(b"\n"), passage.text.count(b"\n", 0, position)
     near = range(first, min(first + _ASSERTION_LINES, len(printed)))
     if not any(b"assertion" in printed[index] for index in near[:2]):
         return []

@@ -3,7 +3,7 @@
 import re
 
 from craterlog_logtext.diagnostics import Diagnostic
-from craterlog_logtext.normalise import template
+from craterlog_logtext.normalise import for_one_failure, template
 
 # The errors that anyone makes: names, types, traits, patterns, privacy and borrows.
 _COMMONPLACE_CODES = frozenset(
@@ -39,6 +39,7 @@ _NUMBER_TYPE = re.compile(r"\b(?:[iu](?:8|16|32|64|128|size)|f(?:32|64))\b")
 _PARTICULARS = re.compile(r"(?<=^unsafe precondition\(s\) violated).*|\b0x\w+|(?<= )\([\w-]+\)")
 
 
+@for_one_failure
 def shape(message: str) -> str:
     """Without quoted names, paths, numbers, integer widths and plurals."""
     words = _LIST.sub("`_`", template(_PARTICULARS.sub("", message)))

@@ -72,7 +72,8 @@ def _not_survived(step: Step) -> Iterator[Message]:
 
     A paste can be out of order, so there a message counts as survived only if an error follows.
     """
-    last_error = max((one.line for one in step.errors if _states_a_cause(one)), default=0)
+    last_of_stream = {one.stream: one for one in step.errors if _states_a_cause(one)}
+    last_error = max((one.line for one in last_of_stream.values()), default=0)
     for message in step.errors:
         stream, text = message.stream, message.stream.text
         if message.author == "cargo" and not message.gives_up:

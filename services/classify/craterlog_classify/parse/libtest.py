@@ -219,10 +219,10 @@ def _first_diagnostic(text: str) -> Diagnostic:
 
 def _raised_at(body: bytes) -> str | None:
     """The file of the function that panicked. The message's own place may be its caller's."""
-    frames = _FRAME.findall(body, body.find(b"rust_begin_unwind"))
-    raiser = next((frame for frame in frames if b"::panicking::" not in frame[0]), None)
+    frames = _FRAME.finditer(body, body.find(b"rust_begin_unwind"))
+    raiser = next((frame for frame in frames if b"::panicking::" not in frame[1]), None)
     # The caller of `expect` chooses the words.
-    return raiser[1].decode() if raiser and b"_failed" not in raiser[0] else None
+    return raiser[2].decode() if raiser and b"_failed" not in raiser[1] else None
 
 
 def _last(pattern: re.Pattern[bytes], text: bytes, end: int) -> int | None:

@@ -51,6 +51,8 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def kind(self) -> Cause:
         """What is known of its cause, with the rule's own word first."""
         known = CAUSES.get(self.cause) or Cause(self.cause, None, None)
+        if self.spurious is None and self.blame is None:
+            return known
         spurious = known.spurious if self.spurious is None else self.spurious
         return known._replace(blame=self.blame or known.blame, spurious=spurious)
 

@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from craterlog.parallel import map_logs
 from craterlog_classify.classifier import Classifier, event_of
 from craterlog_core.batches import batches
 from craterlog_core.records import Build, ClassifiedBuild, in_place_of
@@ -27,6 +30,14 @@ class Reclassified(Struct):
     rejected: list[Rejection] = []
 
 
+class _Renewal(NamedTuple):
+    changed: bool
+    old_fingerprint: str | None
+    new_fingerprint: str | None
+    log_bytes: int
+    packed: Any
+
+
 def stale(classifier: Classifier, within: Query) -> Query:
     """The builds that other rules have classified."""
     return all_of(within, Not(Equals("rules_version", classifier.rules.version)))
@@ -44,26 +55,35 @@ def reclassify(
     """
     result = Reclassified(classifier.rules.version)
     moves: defaultdict[str, set[str]] = defaultdict(set)
-    outdated = store.scan(stale(classifier, within))
+    work = partial(_renewal, classifier, store.pack)
+    renewals = map_logs(work, store.scan(stale(classifier, within)), lambda build: len(build.log))
     try:
-        for batch in batches(outdated, lambda build: len(build.log), BATCH_BYTES, BATCH_BUILDS):
-            renewed = [replace(old, build=_renewed(classifier, old)) for old in batch]
-            for old, new in zip(batch, renewed, strict=True):
-                result.changed += _verdict(old.build) != _verdict(new.build)
-                before, after = old.build.fingerprint, new.build.fingerprint
+        for batch in batches(renewals, lambda one: one.log_bytes, BATCH_BYTES, BATCH_BUILDS):
+            for changed, before, after, _, _ in batch:
+                result.changed += changed
                 if before and after and before != after:
                     moves[before].add(after)
             # Before the builds are stored, so that a crash loses no mark.
             result.marks_carried += follow_moves(store, moves)
-            replaced = store.replace(renewed)
+            replaced = store.rewrite([renewal.packed for renewal in batch])
             result.rejected += replaced.rejected
             result.builds += replaced.builds
-            on_progress(len(renewed))
+            on_progress(len(batch))
     finally:
         # Until now, someone could still see an old fingerprint and mark it.
         store.refresh()
         result.marks_carried += follow_moves(store, moves)
     return result
+
+
+def _renewal(
+    classifier: Classifier, pack: Callable[[ClassifiedBuild], Any], stored: ClassifiedBuild
+) -> _Renewal:
+    old, log = stored.build, Log(stored.log)
+    new = _renewed(classifier, ClassifiedBuild(old, log))
+    changed = _verdict(old) != _verdict(new)
+    packed = pack(ClassifiedBuild(new, log))
+    return _Renewal(changed, old.fingerprint, new.fingerprint, len(log), packed)
 
 
 def _renewed(classifier: Classifier, stored: ClassifiedBuild) -> Build:

@@ -70,7 +70,7 @@ def test_an_interrupted_run_is_finished_by_the_next(store, builds, with_moon, mo
 def test_a_mark_that_is_set_meanwhile_is_not_lost(
     store, builds, with_moon, monkeypatch, interrupted
 ):
-    old, replace_builds = builds[0].build, store.replace
+    old, replace_builds = builds[0].build, store.rewrite
 
     def mark_and_replace(renewed):
         set_mark(store, old.fingerprint, "expected")
@@ -80,7 +80,7 @@ def test_a_mark_that_is_set_meanwhile_is_not_lost(
         if interrupted:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(store, "replace", mark_and_replace)
+    monkeypatch.setattr(store, "rewrite", mark_and_replace)
     with suppress(KeyboardInterrupt):
         stored.reclassify(store, with_moon, EVERYTHING, progress)
     renewed = store.get(old.id).fingerprint

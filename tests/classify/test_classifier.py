@@ -40,6 +40,7 @@ def test_a_failure_is_described_in_full():
         "details": {"location": "src/lib.rs:2:5", "message": "error[E0308]: mismatched types"},
         "advice": "If the other toolchain accepts the code, reduce it and look for the change behind it.",
         "rules_version": built_in().rules.version,
+        "once_fair": False,
     }
 
 

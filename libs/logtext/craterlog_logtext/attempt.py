@@ -84,8 +84,8 @@ class Attempt:
         """What it ran and what it depended on, from one pass that needs no steps."""
         begun = self.header.start - 1 if self.header else self.start
         found = _ECHO_OR_PROGRESS.findall(self.text, begun, self.end)
-        echoes, downloaded, compiled = zip(*found, strict=True) if found else ((), (), ())
-        echoes = [*filter(None, echoes)] if self.framed else []
+        echoed, downloaded, compiled = zip(*found, strict=True) if found else ((), (), ())
+        echoes = [*filter(None, echoed)] if self.framed else []
         creation = next(filter(commands.creates_container, echoes), None)
         return Work(
             [*filter(None, map(commands.cargo_command, echoes))],

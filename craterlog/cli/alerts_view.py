@@ -98,7 +98,12 @@ def _state(incident: Incident) -> str:
 
 def _what(incident: Incident) -> str:
     situation = incident.situation
-    return ": ".join(filter(None, [situation.summary, situation.failure]))
+    summary = situation.summary
+    if incident.unit == "crates" and incident.per != "experiment" and situation.experiment:
+        summary = f"in {situation.experiment}, {summary}"
+    if situation.dependency:
+        summary += f", {situation.dependants:,} through {situation.dependency}"
+    return ": ".join(filter(None, [summary, situation.failure]))
 
 
 def _delivery_row(delivery: Delivery) -> tuple[object, ...]:

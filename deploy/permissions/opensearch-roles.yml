@@ -45,7 +45,7 @@ craterlog_writer:
         - "indices:admin/refresh*"
     - index_patterns: ["craterlog-crates*"]
       allowed_actions:
-        - write
+        - write # which includes deleting
         - "indices:admin/create"
         - "indices:admin/aliases"
         - "indices:admin/aliases/get"

@@ -4,9 +4,11 @@ import pytest
 
 from craterlog_alert.copies import Copier
 from craterlog_alert.formats import incident_json
+from craterlog_dashboards.objects import saved_objects
 from craterlog_store.opening import open_store
 from craterlog_store.opensearch.incidents import INCIDENT_MAPPINGS, IncidentIndex
 from tests.support.alerts import Scene
+from tests.support.discover import Dashboards
 
 
 @pytest.fixture
@@ -43,6 +45,11 @@ def test_an_incident_is_one_document_from_firing_until_it_is_forgotten(scene):
         "builds:>9",
     ):
         assert found(scene, query) == [incident.id]
+    prefix = scene.store.names.prefix
+    dashboards = Dashboards(scene.store.client, saved_objects(prefix), "incidents")
+    assert [hit["_id"] for hit in dashboards.open_search(f"{prefix}-alerts")["hits"]] == [
+        incident.id
+    ]
 
     for _ in range(2):
         scene.clock.advance(minutes=10)

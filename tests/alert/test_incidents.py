@@ -261,10 +261,10 @@ def test_two_replicas_that_decide_at_once_raise_one_incident(store, tmp_path):
 def test_a_rule_that_the_store_refuses_stops_no_other(scene, monkeypatch):
     count_crates = scene.store.count_crates
 
-    def refusing(query, fields):
+    def refusing(query, *rest, **options):
         if "cause" in fields_in(query):
             raise QueryError("too many clauses")
-        return count_crates(query, fields)
+        return count_crates(query, *rest, **options)
 
     monkeypatch.setattr(scene.store, "count_crates", refusing)
     scene.add(10, "no-space")

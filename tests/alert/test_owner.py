@@ -1,5 +1,6 @@
 """The built-in rules for a run's owner, which count crates by their verdicts."""
 
+import re
 from contextlib import closing
 from datetime import timedelta
 from urllib.parse import unquote
@@ -12,10 +13,13 @@ from craterlog_alert.links import Links
 from craterlog_alert.replay import replay
 from craterlog_alert.state import LATEST, AlertState
 from craterlog_core.records import now
+from craterlog_dashboards.objects import saved_objects
 from craterlog_store.conditions import where
+from craterlog_store.opensearch.store import OpenSearchStore
 from craterlog_triage.marks import set_mark
 from tests.support.alerts import Hook, Scene, send_crates
 from tests.support.cli import wait_until
+from tests.support.discover import Dashboards
 from tests.support.logs import NOON, make_classified
 from tests.support.pipeline import Pipeline
 from tests.support.stores import stored
@@ -53,7 +57,12 @@ def test_one_message_names_the_dependency_the_run_the_side_and_the_toolchain(sto
     ]
     links = message.incident.situation.links
     assert links["page"] == "https://log.example/experiments/?experiment=pr-1"
-    assert "indexPattern:'craterlog-crates'" in unquote(links["dashboards"])
+    link = unquote(links["dashboards"])
+    assert "indexPattern:'craterlog-crates'" in link
+    if isinstance(store, OpenSearchStore):
+        start, end, dql = re.search(r"from:'(.+?)',to:'(.+?)'.*query:'(.+)'", link).groups()
+        crates = Dashboards(store.client, saved_objects(store.names.prefix), "crates")
+        assert crates.discover(dql, start, end)["total"]["value"] == 260
 
 
 def test_a_regression_that_grows_slowly_fires_once_in_each_run(scene):

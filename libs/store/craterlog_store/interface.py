@@ -156,9 +156,17 @@ class Store(ABC):
 
     @abstractmethod
     def count_crates(
-        self, query: Query, fields: Sequence[str] = (), limit: int | None = None
+        self,
+        query: Query,
+        fields: Sequence[str] = (),
+        limit: int | None = None,
+        *,
+        mend: bool = True,
     ) -> list[Bucket]:
-        """As `count_by`, but each crate of each run counts once. Only CRATE_FIELDS can be named."""
+        """As `count_by`, but each crate of each run counts once. Only CRATE_FIELDS can be named.
+
+        One who polls can turn `mend` off, and so skip the look for what `mend_verdicts` mends.
+        """
 
     @abstractmethod
     def crate_rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_core.records import Build, now
+from craterlog_core.verdicts import EXHAUSTION
 from craterlog_store.conditions import EVERYTHING, Prefix, Query, all_of, where
 from craterlog_store.interface import Store
 from craterlog_store.lookup import find_build
@@ -27,7 +28,6 @@ from craterlog_triage.model import MarkState
 from craterlog_triage.regrouping import Decisions, Grouping, split_own_crate
 from craterlog_triage.reproduce.toolchain import Toolchain
 from craterlog_triage.reruns import remembered_reruns, with_reruns
-from craterlog_triage.verdicts import EXHAUSTION
 
 STATES: tuple[MarkState, ...] = get_args(MarkState)
 MAX_NOTE_CHARS = 2000

@@ -94,7 +94,7 @@ class Describer:
     def _example(self, rule: Rule, query: Query) -> Build | None:
         if rule.unit == "builds":
             return next(iter(self._store.search(query, 1)), None)
-        deciding = self._store.count_crates(query, ["id"], 1)
+        deciding = self._meter.count_by(rule, query, ["id"], 1)
         return self._store.get(deciding[0].values[0]) if deciding else None
 
     def _dependency(self, finding: Finding) -> dict[str, Any]:
@@ -104,7 +104,8 @@ class Describer:
         by_others = Not(any_of(where(blame="crate"), where(blame="infrastructure")))
         crates = all_of(self._builds(finding), Exists("culprit"), by_others)
         counted, broken = _fingerprints(finding), Counter[str]()
-        for (name, fingerprint), n in self._store.count_crates(crates, ["culprit", "fingerprint"]):
+        fields = ["culprit", "fingerprint"]
+        for (name, fingerprint), n in self._meter.count_by(finding.rule, crates, fields):
             broken[name] += n * (fingerprint in counted)
         name, dependants = next(iter(broken.most_common(1)), ("", 0))
         return {"dependency": shown(name), "dependants": dependants} if dependants > 1 else {}
@@ -164,7 +165,7 @@ class Describer:
         if finding.rule.unit == "builds":
             rows = self._store.rows(builds, fields)
         else:
-            rows = (bucket.values for bucket in self._store.count_crates(builds, fields))
+            rows = (bucket.values for bucket in self._meter.count_by(finding.rule, builds, fields))
         times = (came for fingerprint, came in rows if fingerprint in counted)
         since: datetime = min(times, default=finding.moment)
         return since

@@ -84,10 +84,14 @@ class Meter:
     def matching(self, rule: Rule, times: Range) -> Query:
         return all_of(self.scope, times, rule.query, rule.population)
 
-    def count_by(self, rule: Rule, query: Query, fields: Sequence[str]) -> list[Bucket]:
+    def count_by(
+        self, rule: Rule, query: Query, fields: Sequence[str], limit: int | None = None
+    ) -> list[Bucket]:
         """In the rule's unit."""
-        count = self.store.count_crates if rule.unit == "crates" else self.store.count_by
-        return count(query, fields)
+        if rule.unit == "builds":
+            return self.store.count_by(query, fields, limit)
+        # Mending an old run takes minutes, and no alert may wait for that.
+        return self.store.count_crates(query, fields, limit, mend=False)
 
     def findings(self, rule: Rule, moment: datetime, open_keys: Collection[str]) -> list[Finding]:
         """The largest first. An open incident holds down to half of the rule's thresholds."""
@@ -132,7 +136,7 @@ class Meter:
         if rule.per and rule.splits_total:
             return {values[0]: n for values, n in self.count_by(rule, builds, [rule.per])}
         if rule.unit == "crates":
-            return sum(crates for _, crates in self.store.count_crates(builds))
+            return sum(crates for _, crates in self.count_by(rule, builds, []))
         return self.store.count(builds)
 
     def _over_threshold(

@@ -67,6 +67,7 @@ def replay(
     latest = store.search(all_of(scope, Range("received_at", high=now)), 1)
     if not latest or not rules:
         return None
+    store.count_crates(scope)  # judges what an earlier release stored, which no watcher does
     end = latest[0].received_at
     start = end - length
     step = max(min(rule.window for rule in rules) / _STEPS_PER_WINDOW, _FINEST_STEP)

@@ -171,10 +171,16 @@ class OpenSearchStore(Store):
         return found[:limit]
 
     def count_crates(
-        self, query: Query, fields: Sequence[str] = (), limit: int | None = None
+        self,
+        query: Query,
+        fields: Sequence[str] = (),
+        limit: int | None = None,
+        *,
+        mend: bool = True,
     ) -> list[Bucket]:
         check_crate_fields(query, fields)
-        self._catching_up.before_reading(only_on(query, "experiment"))
+        if mend:
+            self._catching_up.before_reading(only_on(query, "experiment"))
         return counts.count_by(self.crates.reader, to_dsl(query), fields, limit)
 
     def crate_rows(self, query: Query, limit: int | None = None) -> Iterator[Row]:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,6 +39,8 @@ from craterlog_store.sqlite.tokens import HAS_RELEASES, dependency_match, phrase
 
 _ROOT_RELEASE = "json_extract(value, '$.name') || '@' || json_extract(value, '$.version')"
 _INDEXED = ("id", "crate", "fingerprint", "fingerprint_v1", "culprit", "received_at")
+# It holds so many builds that a rare profile is the quicker way in.
+_LONG_PERIOD = timedelta(hours=12)
 
 
 class Selection(NamedTuple):
@@ -192,6 +194,9 @@ def _is_broad(shared: Query, connection: sqlite3.Connection) -> bool:
 def _has_index(query: Query) -> bool:
     if isinstance(query, Or):
         return all(map(_has_index, query.parts))
+    match query:
+        case Range("received_at", datetime() as low, datetime() as high):
+            return high - low < _LONG_PERIOD
     return isinstance(query, Equals | Prefix | Range) and query.field in _INDEXED
 
 

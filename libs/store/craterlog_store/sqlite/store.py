@@ -141,7 +141,12 @@ class SqliteStore(Store):
         return self._count_by(query, fields, limit)
 
     def count_crates(
-        self, query: Query, fields: Sequence[str] = (), limit: int | None = None
+        self,
+        query: Query,
+        fields: Sequence[str] = (),
+        limit: int | None = None,
+        *,
+        mend: bool = True,
     ) -> list[Bucket]:
         check_crate_fields(query, fields)
         return self._count_by(all_of(query, _DECIDES), fields, limit)

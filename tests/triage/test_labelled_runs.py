@@ -106,3 +106,26 @@ def test_logs_of_four_experiments_are_shown_as_one_group(shared_data, tmp_path):
         example = group.example
         assert example.crate in out
         assert f"{example.experiment} · {example.mode} · {example.toolchain}" in out
+
+
+def test_real_regressions_show_their_roots_what_mends_them_and_what_drifted(shared_data, tmp_path):
+    archive = shared_data / "span/span-1.tar.zst"
+    report = json.loads(craterlog("triage", archive, "--json", cwd=tmp_path).out)
+    groups = [group for group in report["groups"] if group["verdict"] == "regressed"]
+    roots = [root for group in groups for root in group["roots"]]
+
+    mends = {root["name"]: root["fixed_in"] for root in roots if root["fixed_in"]}
+    assert (mends["time"], mends["tendril"]) == ("0.3.36", "0.4.2")
+
+    roots_of = defaultdict(set)
+    for root in roots:
+        for named in (named for version in root["broken"] for named in version["names"]):
+            roots_of[named["crate"]].add(root["name"])
+    assert {crate: names for crate, names in roots_of.items() if len(names) > 1} == {
+        "npillai/ledger": {"time", "num-bigint"},
+        "qchen/wiki-dump": {"horrorshow", "tendril"},
+        "rpatel/euler": {"num-complex", "num-bigint"},
+    }
+
+    drifted = {one["crate"] for group in report["groups"] for one in group["drift"]}
+    assert drifted == {"big-ratio", "okoro/uptime-badge", "scrape-lite", "stamp-fmt"}

@@ -22,6 +22,7 @@ def each_line(prefix):
 
 SAVED_AS = {
     "crlf": lambda log: log.replace(b"\n", b"\r\n"),
+    "padded": lambda log: log.replace(b"\n", b"   \n"),
     "bom": lambda log: b"\xef\xbb\xbf" + log,
     "powershell": lambda log: log.decode().replace("\n", "\r\n").encode("utf-16"),
     "colour": lambda log: log.replace(b"error", b"\x1b[1m\x1b[31merror\x1b[0m"),

@@ -106,12 +106,19 @@ class Framed(NamedTuple):
 
 def read_frame(log: bytes) -> Framed:
     """Whoever speaks first settles the frame, because a crate can print only after that."""
-    text, from_agent = _peeled(without_escapes(log))
+    text, from_agent = _peeled(_unpadded(without_escapes(log)))
     text = last_drawn(text)
     first = _FIRST_SPEAKER.search(text)
     if first and not first["crater"]:
         return Framed(text, "plain")
     return Framed(text, "agent" if from_agent else first and "crater")
+
+
+def _unpadded(text: bytes) -> bytes:
+    """A copy from a terminal has spaces after every line, the first included."""
+    if not text.endswith(b" ", 0, max(text.find(b"\n"), 0)):
+        return text
+    return b"\n".join([line.rstrip(b" ") for line in text.split(b"\n")])
 
 
 def _peeled(text: bytes) -> tuple[bytes, bool]:

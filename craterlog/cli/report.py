@@ -17,6 +17,7 @@ from craterlog.cli.run_options import (
 )
 from craterlog_core.errors import UsageError
 from craterlog_core.urls import base_url
+from craterlog_store.conditions import all_of, any_of, where
 from craterlog_store.interface import Store
 from craterlog_store.opening import open_store
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 app = options.new_app()
 Run = Sequence[str | None]
+# The most that a section shows unless --limit says otherwise.
+_USUAL_GROUPS = 10
 
 
 @app.command()
@@ -59,6 +62,15 @@ def report(
         int | None,
         typer.Option(min=1, help="Groups to show in each section. JSON and CSV always hold all."),
     ] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=10**9,
+            metavar="CRATES",
+            help="Remember how many crates the run will have, to show the time left. 0 forgets it.",
+        ),
+    ] = None,
     group: Annotated[
         str | None, typer.Option(metavar="FINGERPRINT", help="Show one group in full.")
     ] = None,
@@ -83,6 +95,7 @@ def report(
     """Compare a run's two toolchains: coverage, verdicts and groups, the most urgent first."""
     from craterlog_triage.markdown import LogLinks
     from craterlog_triage.marks import find_fingerprint
+    from craterlog_triage.progress import set_size
     from craterlog_triage.reruns import with_reruns
 
     at_most_one(markdown=markdown, csv=as_csv, json=as_json)
@@ -100,6 +113,8 @@ def report(
     links = LogLinks(base_url("--web-url", web_url), base_url("--reports-url", reports_url))
     store_options = options.store_options(location, prefix)
     with open_store(location, prefix) as store:
+        if size is not None:
+            set_size(store, chosen_run(store, experiment, None)[0], size)
         if remember or forget:
             _remember(store, chosen_run(store, experiment, reruns), forget)
         if any(asked.values()):
@@ -152,10 +167,9 @@ def print_reports(
 
 
 def _report(store: Store, run: Run, limit: int | None = None) -> "Report":
-    from craterlog_triage.report import add_evidence, leading_groups
-    from craterlog_triage.summaries import report_and_keep
+    from craterlog_triage.report import add_evidence, build_report, leading_groups
 
-    found = report_and_keep(store, run)
+    found = build_report(store, run)
     add_evidence(store, found, leading_groups(found, limit or 0))
     return found
 
@@ -188,15 +202,11 @@ def _asked(
 
 
 def _overview(store: Store, run: Run, limit: int | None) -> "Report":
-    """Enough of the report to show `limit` groups a section: the kept summary, if that will do."""
-    from craterlog_triage.report import GROUPS_WITH_EVIDENCE
-    from craterlog_triage.summaries import kept_summary
+    from craterlog_triage.report import brief_report
 
-    kept = kept_summary(store, run) if (limit or 0) <= GROUPS_WITH_EVIDENCE else None
-    # Unpaired builds are grouped across experiments, which takes every group.
-    if kept and kept.current and kept.summary.coverage.paired:
-        return kept.summary
-    return _report(store, run, limit)
+    found = brief_report(store, run, limit or _USUAL_GROUPS)
+    # Unpaired builds are grouped across experiments, so any of their groups may be shown.
+    return found if found.coverage.paired else _report(store, run, limit)
 
 
 def _print_runs(
@@ -261,9 +271,14 @@ def _print_csv(store: Store, runs: list[Run]) -> None:
 
 
 def _groups(store: Store, run: Run, fingerprint: str) -> "tuple[Report, list[Group]]":
+    from craterlog_triage.regrouping import Grouping
     from craterlog_triage.report import find_groups
 
-    found = _report(store, run)
+    # A brief report has all of a group, unless some of its crates fail alike on both toolchains.
+    own = any_of(*(where(fingerprint=one) for one in Grouping(store).fingerprints_of(fingerprint)))
+    alike = store.count_crates(all_of(where(experiment=run[0], verdict="unchanged"), own))
+    is_whole = not alike and not fingerprint.startswith("v1-")
+    found = _overview(store, run, 1) if is_whole else _report(store, run)
     return found, find_groups(store, found, fingerprint)
 
 

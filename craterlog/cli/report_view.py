@@ -48,8 +48,8 @@ def _parts(report: Report, limit: int | None) -> Iterator[RenderableType]:
     yield Text("  ").join(
         [text(wording.run_name(report), "bold"), text(" · ".join(filter(None, facts)))]
     )
-    if report.coverage.partial:
-        yield text(f"This is only part of a run: {report.coverage.partial}.", "yellow")
+    if why := wording.incompleteness(report):
+        yield text(f"{why[0]}: {why[1]}.", "yellow")
 
     yield from heading("Coverage")
     if report.coverage.without_log:

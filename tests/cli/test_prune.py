@@ -9,7 +9,6 @@ import pytest
 from craterlog_core.records import now
 from craterlog_store.conditions import EVERYTHING
 from craterlog_store.opening import open_store
-from craterlog_triage import summaries
 from craterlog_triage.marks import read_marks, set_mark
 from craterlog_triage.pruning import Removal, named_runs, old_runs
 from tests.support.cli import COMMAND, craterlog, craterlog_json, environment
@@ -63,37 +62,37 @@ def asked(*arguments):
             os.close(terminal)
 
 
-def test_an_experiment_goes_with_its_summaries_and_marks_stay(store, store_options, monkeypatch):
+def test_an_experiment_goes_with_its_verdicts_and_marks_stay(store, store_options):
     for experiment in ("pr-1", "pr-1-1", "pr-10"):
         add(store, experiment, 2, 1, cause="ice")
     set_mark(store, "1-ice", "expected")
     marks = read_marks(store)
-    monkeypatch.setattr(summaries, "KEPT_FROM_CRATES", 0)
-    runs = (["pr-1"], ["pr-1-1"], ["pr-1", "pr-1-1"], ["pr-10"])
-    for run in runs:
-        summaries.report_and_keep(store, run)
+    store.documents.put("summary", "of the first release", {})
 
     (removed,) = craterlog_json("prune", "--experiment", "pr-1-1", "--yes", *store_options)
 
     yesterday = f"{TODAY - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"
     assert removed == {"experiment": "pr-1-1", "builds": 2, "last_received_at": yesterday}
     assert left(store) == {"pr-1": 2, "pr-10": 2}
-    assert [run for run in runs if summaries.kept_summary(store, run)] == [["pr-1"], ["pr-10"]]
+    assert [one.values for one in store.count_crates(EVERYTHING, ["experiment"])] == [
+        ("pr-1",),
+        ("pr-10",),
+    ]
+    assert list(store.documents.scan("summary")) == []
     assert read_marks(store) == marks
 
 
-def test_runs_go_even_while_opensearch_refuses_writes(opensearch, prefix, monkeypatch):
-    monkeypatch.setattr(summaries, "KEPT_FROM_CRATES", 0)
+def test_runs_go_even_while_opensearch_refuses_writes(opensearch, prefix):
     with open_store(opensearch, prefix, create=True) as store:
         for experiment in ("pr-1", "pr-2"):
             add(store, experiment, 100)
-        summaries.report_and_keep(store, ["pr-1"])
         # The block that a full disk brings.
         store.client.call("PUT", f"/{prefix}-*/_settings", {"blocks.read_only_allow_delete": True})
         options = ["--store", opensearch, "--prefix", prefix]
-        done = craterlog("prune", "--older-than", "9d", "--yes", *options, code=1)
-        assert "the builds are gone, but a summary is left" in done.err
+        craterlog("prune", "--older-than", "9d", "--yes", *options)
         assert left(store) == {}
+        store.client.call("PUT", f"/{prefix}-*/_settings", {"blocks.read_only_allow_delete": None})
+        assert store.count_crates(EVERYTHING) == []
 
 
 def test_old_runs_go_whole_and_builds_of_no_run_one_by_one(store, store_options):

@@ -8,12 +8,10 @@ import pytest
 from rich.console import Console
 
 from craterlog.cli.options import store_options as options_for
-from craterlog.cli.report import print_reports
 from craterlog.cli.report_view import print_report
 from craterlog.cli.unpaired_view import print_unpaired
 from craterlog_core.records import Evidence
 from craterlog_store.opening import open_store
-from craterlog_triage import summaries
 from craterlog_triage.marks import set_mark
 from craterlog_triage.report import build_report
 from tests.support.cli import craterlog, craterlog_json
@@ -161,21 +159,6 @@ def test_a_wrong_call_gets_one_line(folder, arguments, code, reason):
     done = craterlog(*arguments.split(), cwd=folder, code=code)
     assert (done.out, done.err.count("\n")) == ("", 1)
     assert reason in done.err
-
-
-def test_a_large_run_is_counted_once_until_the_store_changes(sqlite_store, monkeypatch, capsys):
-    def printed():
-        print_reports(sqlite_store, ["pr-1"])
-        return capsys.readouterr().out
-
-    monkeypatch.setattr(summaries, "KEPT_FROM_CRATES", 1)
-    put_run(sqlite_store, {f"c{n}": (PASSED, failed(fingerprint=f"1-{n}")) for n in range(150)})
-    counted = printed()
-    with monkeypatch.context() as patch:
-        patch.setattr(sqlite_store, "rows", None)
-        assert printed() == counted
-    put_run(sqlite_store, {"late": (PASSED, PASSED)})
-    assert "151 crates" in printed()
 
 
 def rendered(printer, report):

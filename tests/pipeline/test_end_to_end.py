@@ -57,6 +57,16 @@ def test_a_run_gives_the_same_builds_as_the_embedded_pipeline(pipeline, shared_d
     assert len(builds) == len((shared_data / "run/labels.jsonl").read_text().splitlines())
 
 
+def test_regressions_are_found_by_verdict_after_two_replicas_stored_them(
+    pipeline, shared_data, tmp_path
+):
+    pipeline.start("index")
+    assert_same_as_embedded(pipeline, shared_data / "span/span-1.tar.zst", tmp_path)
+    regressed = parse("verdict:regressed side:end")
+    with open_store(tmp_path / "embedded.db") as embedded:
+        assert pipeline.store.count(regressed) == embedded.count(regressed) == 49
+
+
 def test_logs_of_every_size_arrive_byte_for_byte_and_are_counted(pipeline, tmp_path):
     noise = random.Random(1).randbytes(5 * 1024 * 1024).replace(b"\0", b" ")
     logs = {

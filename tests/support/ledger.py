@@ -4,7 +4,7 @@ import hashlib
 import random
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
 from craterlog_agent.kafka_sink import KafkaSink
@@ -16,6 +16,12 @@ from craterlog_store.query import parse
 from tests.support.logs import COMPILE_ERROR, DISK_FULL, FINISHED, crater_log
 
 ENDINGS = {None: FINISHED, "compiler-error": COMPILE_ERROR, "no-space": DISK_FULL}
+VERDICTS = {
+    (None, None): "unchanged",
+    (None, "compiler-error"): "regressed",
+    ("compiler-error", None): "fixed",
+    ("compiler-error", "compiler-error"): "unchanged",
+}
 ROUND_S = 0.25
 CHUNKS_PER_BUILD = 4
 
@@ -33,6 +39,8 @@ class Verdict(NamedTuple):
     altered: tuple = ()
     invented: tuple = ()
     dead_letters: int = 0
+    misjudged: tuple = ()
+    """Crates whose kept verdict is wrong, missing or made up."""
 
 
 def digest(log):
@@ -107,8 +115,10 @@ class Shipper(threading.Thread):
             f"[INFO] [stderr]    Compiling dep{self._rng.getrandbits(32):x} v1.0.0\n"
             for _ in range(self._rng.randrange(60))
         )
-        log = crater_log(f"crate{number}", noise + ENDINGS[cause])
-        origin = Origin(source=f"stream-{number}", host=f"agent-{number % 53}", live=True)
+        source = f"stream-{number}"
+        crate, side = place_of(source)
+        log = crater_log(crate, noise + ENDINGS[cause], side=side)
+        origin = Origin(source=source, side=side, host=f"agent-{number % 53}", live=True)
         self._entries[origin.source] = Entry(digest(log), cause)
         return chunk_randomly(log, origin.source, origin, self._rng)
 
@@ -129,6 +139,29 @@ class Shipper(threading.Thread):
                 sources = (chunk.origin.source for chunk in chunks if chunk.last)
                 self.ledger |= {source: self._entries[source] for source in sources}
                 return
+
+
+def place_of(source):
+    """The crate and side. Its two streams are open together, so either can end first."""
+    number = int(source.removeprefix("stream-"))
+    return f"crate{number // 2}", ("start", "end")[number % 2]
+
+
+def _misjudged(store, ledger):
+    causes = defaultdict(dict)
+    for source in filter(lambda source: source.startswith("stream-"), ledger):
+        crate, side = place_of(source)
+        causes[crate][side] = ledger[source].cause
+    expected = {
+        crate: VERDICTS.get(
+            (sides.get("start", "missing"), sides.get("end", "missing")), "untested"
+        )
+        for crate, sides in causes.items()
+    }
+    # Straight from the index: asked through the store, a wrong verdict would be mended first.
+    pages = store.crates.reader.scroll({"_source": ["crate", "verdict"]}) if expected else ()
+    kept = {hit["_source"]["crate"]: hit["_source"]["verdict"] for page in pages for hit in page}
+    return tuple(sorted({crate for crate, _ in kept.items() ^ expected.items()}))
 
 
 def judge(pipeline, ledger):
@@ -155,4 +188,5 @@ def judge(pipeline, ledger):
         altered=tuple(sorted(altered & ledger.keys())),
         invented=tuple(sorted(sources - ledger.keys())),
         dead_letters=count_waiting(pipeline.cluster),
+        misjudged=_misjudged(pipeline.store, ledger),
     )

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_store.opening import open_store
-from craterlog_triage import marks, regrouping, summaries
+from craterlog_triage import marks, regrouping
 from craterlog_triage.report import build_report, find_groups
 from craterlog_triage.search import read_query
 from tests.support.alerts import Scene
@@ -139,12 +139,12 @@ def test_after_any_joins_splits_and_undoings_a_groups_query_finds_its_crates(ste
             assert crates_matching(store, query) == [one.crate for one in group.crates]
 
 
-def test_a_kept_summary_is_stale_after_a_join(sqlite_store, monkeypatch):
-    monkeypatch.setattr(summaries, "KEPT_FROM_CRATES", 1)
+def test_the_pages_show_a_join_at_once(sqlite_store):
     regress(sqlite_store, a="v2-a", b="v2-b")
-    summaries.report_and_keep(sqlite_store, ["pr-1"])
-    regrouping.join(sqlite_store, "v2-a", "v2-b")
-    assert len(summaries.current_summary(sqlite_store, ["pr-1"]).groups) == 1
+    with serving(sqlite_store) as client:
+        assert len(api(client, "/experiments/pr-1")["report"]["groups"]) == 2
+        regrouping.join(sqlite_store, "v2-a", "v2-b")
+        assert len(api(client, "/experiments/pr-1")["report"]["groups"]) == 1
 
 
 def test_groups_about_one_name_are_suggested_as_one(sqlite_store):

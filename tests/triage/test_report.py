@@ -6,13 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import to_builtins
 
-from craterlog_core.errors import NotFoundError, StoreError, UsageError
+from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_core.vocabulary import CAUSES, PHASES
 from craterlog_store.conditions import EVERYTHING
-from craterlog_triage import summaries
 from craterlog_triage.crates import judge_crates
 from craterlog_triage.experiments import Experiment, find_runs, list_experiments
-from craterlog_triage.marks import set_mark
 from craterlog_triage.report import GROUPS_WITH_EVIDENCE, add_evidence, build_report
 from craterlog_triage.retry import retry_list
 from tests.support.logs import NOON, make_classified
@@ -174,36 +172,6 @@ def test_evidence_is_fetched_for_the_leading_groups_and_for_others_on_request(sq
     assert [bool(group.evidence) for group in groups] == [True] * GROUPS_WITH_EVIDENCE + [False]
     add_evidence(sqlite_store, report, groups)
     assert groups[-1].evidence
-
-
-def test_a_kept_summary_has_true_counts_fresh_marks_and_knows_when_it_is_stale(store, monkeypatch):
-    monkeypatch.setattr(summaries, "KEPT_FROM_CRATES", 1)
-    put_run(store, {f"c{n}": (PASSED, GRIT) for n in range(60)})
-    assert summaries.kept_summary(store, ["pr-1"]) is None
-    counted = summaries.current_summary(store, ["pr-1"])
-    assert [(group.size, len(group.crates)) for group in counted.groups] == [(60, 50)]
-    assert summaries.kept_summary(store, ["pr-1"]) == (counted, True)
-
-    mark = set_mark(store, "1-nightly-feature", "expected")
-    assert summaries.kept_summary(store, ["pr-1"]).summary.groups[0].mark == mark
-    put_run(store, {"late": (PASSED, PASSED)})
-    assert not summaries.kept_summary(store, ["pr-1"]).current
-    assert summaries.current_summary(store, ["pr-1"]).crates == 61
-
-    summaries.forget_summaries(store, ["pr-2"])
-    assert summaries.kept_summary(store, ["pr-1"])
-    summaries.forget_summaries(store, ["pr-1"])
-    assert summaries.kept_summary(store, ["pr-1"]) is None
-
-
-def test_a_store_that_cannot_keep_a_summary_still_gives_one(sqlite_store, monkeypatch):
-    def refuse(*_):
-        raise StoreError("read only")
-
-    monkeypatch.setattr(summaries, "KEPT_FROM_CRATES", 1)
-    monkeypatch.setattr(sqlite_store.documents, "put", refuse)
-    put_run(sqlite_store, {"a": (PASSED, GRIT)})
-    assert summaries.current_summary(sqlite_store, ["pr-1"]).crates == 1
 
 
 SIDES = st.sampled_from([PASSED, PASSED, MISSING, SKIPPED, INCOMPLETE]) | st.builds(

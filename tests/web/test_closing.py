@@ -3,7 +3,6 @@
 import pytest
 
 from craterlog_store.opening import open_store
-from craterlog_triage import summaries
 from craterlog_triage.marks import set_mark
 from tests.support.cli import craterlog
 from tests.support.stores import stored
@@ -59,12 +58,8 @@ def test_what_was_mistyped_is_explained_beside_its_form(site, path, typed, reaso
     assert reason in page.partition('role="alert"')[2]
 
 
-def test_the_issue_of_a_large_group_is_the_commands_on_every_page(
-    sqlite_store, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(summaries, "KEPT_FROM_CRATES", 1)
+def test_the_issue_of_a_large_group_is_the_commands_on_every_page(sqlite_store, tmp_path):
     stored(sqlite_store, [b for n in range(420) for b in pair(f"c{n:03}", end="compiler-error")])
-    summaries.report_and_keep(sqlite_store, ["pr-1"])
     with serving(sqlite_store) as client:
         first, second = (api(client, f"/groups/{MISMATCH}", page=n)["issue"] for n in (1, 2))
     printed = craterlog("report", "--issue", MISMATCH, "--store", tmp_path / "store.db").out

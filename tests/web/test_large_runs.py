@@ -1,19 +1,18 @@
-"""Runs that are too large to judge, or to count, while a page waits."""
+"""Runs that are too large for one page, or to count while a page waits."""
 
 import threading
 
 import pytest
 
 from craterlog_core.errors import UnavailableError
-from craterlog_triage import summaries
-from craterlog_web import site
-from craterlog_web.group_crates import MAX_JUDGED_BUILDS
+from craterlog_triage import kept
 from tests.support.cli import wait_until
 from tests.support.logs import make_classified
+from tests.support.runs import PASSED, failed, put_run
 from tests.support.stores import stored
 from tests.support.web import MISMATCH, api, id_of, serving, small_run
 
-CRATES = [f"crate{n:03}" for n in range(MAX_JUDGED_BUILDS + 1)]
+CRATES = [f"crate{n:03}" for n in range(151)]
 
 
 def regressions(crates, **fields):
@@ -25,21 +24,13 @@ def regressions(crates, **fields):
 
 
 @pytest.fixture
-def counting(monkeypatch):
-    """Holds back every full count until it is set. Even a small run has its summary kept."""
+def counting():
     allowed = threading.Event()
-
-    def count(*arguments):
-        allowed.wait()
-        return summaries.report_and_keep(*arguments)
-
-    monkeypatch.setattr(summaries, "KEPT_FROM_CRATES", 1)
-    monkeypatch.setattr(site, "report_and_keep", count)
     yield allowed
     allowed.set()
 
 
-def test_a_group_is_paged_and_stepped_through_on_either_side_of_the_limit(store):
+def test_a_group_is_paged_and_stepped_through_as_it_grows(store):
     def check(builds, crates):
         last_page = (len(crates) - 1) // 50 + 1
         members = api(client, f"/groups/{MISMATCH}", page=last_page)["members"]
@@ -60,50 +51,26 @@ def test_a_group_is_paged_and_stepped_through_on_either_side_of_the_limit(store)
         check(builds, CRATES)
 
 
-def test_a_section_is_paged_past_what_a_summary_holds(sqlite_store, counting):
-    counting.set()
-    stored(sqlite_store, [b for c in CRATES[:120] for b in regressions([c], fingerprint=c)])
-    summaries.report_and_keep(sqlite_store, ["pr-1"])
+@pytest.mark.parametrize("section", ["compile-regression", "unchanged"])
+def test_a_section_is_paged_to_its_end(sqlite_store, monkeypatch, section):
+    monkeypatch.setattr(kept, "FEW_ALIKE", 0)
+    start = {"unchanged": failed, "compile-regression": lambda **_: PASSED}[section]
+    put_run(sqlite_store, {c: (start(fingerprint=c), failed(fingerprint=c)) for c in CRATES[:120]})
     with serving(sqlite_store) as client:
         pages = [
-            api(client, "/experiments/pr-1", section="compile-regression", page=page)["report"]
+            api(client, "/experiments/pr-1", section=section, page=page)["report"]
             for page in (1, 2, 3)
         ]
+        assert "crate110" in api(client, "/groups/crate110")["issue"]["body"]
     assert [group["fingerprint"] for page in pages for group in page["groups"]] == CRATES[:120]
 
 
-def test_a_page_says_that_it_is_counting_and_then_shows_the_run(sqlite_store, counting):
-    stored(sqlite_store, small_run())
-    with serving(sqlite_store, patience_s=0) as client:
-        assert api(client, "/experiments/pr-1", 202) == {
-            "error": "the builds are still being counted"
-        }
-        assert client.get("/experiments/pr-1").headers["refresh"] == "1"
-        counting.set()
-        wait_until(lambda: client.get("/experiments/pr-1").status_code == 200)
-
-
-def test_a_kept_summary_is_shown_without_waiting_and_says_when_it_is_old(sqlite_store, counting):
-    builds = stored(sqlite_store, regressions(CRATES))
-    summaries.report_and_keep(sqlite_store, ["pr-1"])
-    with serving(sqlite_store, patience_s=0) as client:
-
-        def shown():
-            view = api(client, "/experiments/pr-1")
-            return view["report"]["crates"], view["current"]
-
-        def number_in_group(crate):
-            return api(client, f"/builds/{id_of(builds, crate, 'end')}")["about"]["group"]["number"]
-
-        assert shown() == (len(CRATES), True)
-        assert len(api(client, f"/groups/{MISMATCH}")["members"]) == 50
-        stored(sqlite_store, regressions(["latecomer"], fingerprint="1-new"))
-        assert shown() == (len(CRATES), False)
-        assert api(client, "/groups/1-new")["members"][0]["crate"] == "latecomer"
-        assert (number_in_group("crate007"), number_in_group("crate200")) == (8, None)
-        counting.set()
-        wait_until(lambda: shown() == (len(CRATES) + 1, True))
-        assert number_in_group("crate200") == 201
+def test_a_page_shows_the_build_that_came_last_without_waiting(store):
+    stored(store, regressions(CRATES[:3]))
+    with serving(store, patience_s=0) as client:
+        assert api(client, "/experiments/pr-1")["report"]["verdicts"]["regressed"] == 3
+        stored(store, regressions(["latecomer"]))
+        assert api(client, "/experiments/pr-1")["report"]["verdicts"]["regressed"] == 4
 
 
 def test_hits_are_shown_before_their_totals_are_counted(sqlite_store, counting, monkeypatch):

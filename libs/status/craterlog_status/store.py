@@ -1,5 +1,6 @@
 """Checks of the store, and of the alerts that live in it."""
 
+import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 from rich.filesize import decimal
 
+from craterlog_core.errors import CraterlogError
+from craterlog_core.records import now
 from craterlog_status.check import Check, attempt, skipped
 from craterlog_store.conditions import EVERYTHING
 from craterlog_store.interface import Documents
 from craterlog_store.opening import is_url, open_store
-from craterlog_triage.wording import count
+from craterlog_triage.progress import running_experiments
+from craterlog_triage.wording import count, progress_text
 
 if TYPE_CHECKING:
     from craterlog_store.opensearch.health import Health
@@ -25,7 +29,7 @@ LOW_DISK_SHARE = 0.15
 def check_store(
     location: str, prefix: str, check_alerts: Callable[[Documents], Check]
 ) -> Iterator[Check]:
-    """The store, then the alerts, which only the alert service knows how to judge."""
+    """The store, then the alerts, which only the alert service knows how to judge, and the runs."""
 
     def builds() -> Check:
         if not is_url(location):
@@ -46,6 +50,22 @@ def check_store(
         yield from skipped("needs the store", "alerts")
     else:
         yield attempt("alerts", advice, alerts)
+        yield from _runs(location, prefix, advice)
+
+
+def _runs(location: str, prefix: str, advice: str) -> Iterator[Check]:
+    """One for each run that is still going."""
+    try:
+        with open_store(location, prefix) as store:
+            running = running_experiments(store, now())
+    except CraterlogError as error:
+        yield Check("run", "failing", str(error), advice)
+        return
+    for progress in running:
+        command = shlex.join(["craterlog", "report", "--experiment", progress.experiment])
+        hint = None if progress.size else f"`{command} --size CRATES` adds the time left."
+        summary = f"{progress.experiment}: {progress_text(progress)}"
+        yield Check("run", "ok", summary, hint, structs.asdict(progress))
 
 
 def judge_opensearch(health: "Health") -> Check:

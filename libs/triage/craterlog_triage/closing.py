@@ -87,8 +87,8 @@ def _opening(report: Report) -> Iterator[str]:
     facts = [wording.coverage_text(coverage, report.crates)]
     if gaps := {gap.reason: gap.crates for gap in coverage.gaps}:
         facts.append(f"{wording.tallied(gaps, 5, code)}.")
-    if coverage.partial:
-        facts.append(f"**This is only part of a run:** {code(coverage.partial)}.")
+    if why := wording.incompleteness(report):
+        facts.append(f"**{why[0]}:** {code(why[1])}.")
     if coverage.without_log:
         facts.append(f"Crater kept no log of {wording.count(coverage.without_log, 'crate')}.")
     groups = without_expected(report).groups

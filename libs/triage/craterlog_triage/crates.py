@@ -28,6 +28,16 @@ from craterlog_triage.model import CrateName
 _log_bytes_of = itemgetter(LOG_BYTES)
 
 
+def name_of(crate_id: str | None) -> CrateName:
+    if crate_id is None:
+        return CrateName(None, None)
+    kind, _, name = crate_id.partition("/")
+    if kind != "reg":
+        return CrateName(name, None)
+    name, _, version = name.partition("/")
+    return CrateName(name, version)
+
+
 class JudgedCrate(NamedTuple):
     crate_id: str | None
     judgement: Judgement
@@ -36,13 +46,7 @@ class JudgedCrate(NamedTuple):
 
     @property
     def name(self) -> CrateName:
-        if self.crate_id is None:
-            return CrateName(None, None)
-        kind, _, name = self.crate_id.partition("/")
-        if kind != "reg":
-            return CrateName(name, None)
-        name, _, version = name.partition("/")
-        return CrateName(name, version)
+        return name_of(self.crate_id)
 
     @property
     def experiments(self) -> set[str | None]:

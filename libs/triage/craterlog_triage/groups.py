@@ -74,16 +74,21 @@ class GroupBuilder:
         if face.culprit:
             self._roots.add(crate, failure, member, key, face.is_dependant)
 
-    def groups(self) -> list[Group]:
-        """The most urgent first, then the largest."""
+    def groups(self, unread: Mapping[str | None, int] | None = None) -> list[Group]:
+        """The most urgent first, then the largest. Crates that failed alike can be `unread`."""
         groups, subjects = [], defaultdict(list)
         for (verdict, key), members in self._members.items():
             groups.append(group := _group(verdict, key, members))
+            if unread and verdict == "unchanged":
+                group.size += unread.get(key, 0)
             if verdict in NEW_FAILURES:
                 for subject in {face.subject for face in members.faces if face.subject}:
                     subjects[subject].append(group)
         groups.sort(key=_urgency)
         self._roots.fill(groups)
+        for group in groups:
+            if group.size > len(group.crates):  # Counts of a sample would pass for the whole.
+                group.culprits, group.roots, group.comparisons, group.also_broken = [], [], {}, {}
         self._add_decisions(groups)
         for subject, alike in sorted(subjects.items()):
             _suggest_joins(subject, sorted(alike, key=_urgency))

@@ -126,8 +126,8 @@ def report_markdown(report: Report, links: LogLinks, limit: int | None = None) -
 def _coverage(report: Report) -> Iterator[str]:
     coverage = report.coverage
     yield "## Coverage"
-    if coverage.partial:
-        yield f"**This is only part of a run:** {code(coverage.partial)}."
+    if why := wording.incompleteness(report):
+        yield f"**{why[0]}:** {code(why[1])}."
     if coverage.without_log:
         yield wording.without_log_text(coverage, code)
     yield wording.coverage_text(coverage, report.crates)

@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from craterlog_core.records import Evidence
+from craterlog_core.verdicts import Verdict as Verdict
 
-Verdict = Literal["regressed", "changed", "flaky", "untested", "fixed", "unchanged"]
 VERDICTS: tuple[Verdict, ...] = ("regressed", "changed", "flaky", "untested", "fixed", "unchanged")
 # The verdicts that say the end toolchain broke something.
 NEW_FAILURES: tuple[Verdict, ...] = ("regressed", "changed")
@@ -117,7 +117,7 @@ class BrokenRoot(Struct, kw_only=True, gc=False):
     """False for a package of a repository under test."""
     crates: int
     dependants: int
-    """The crates of the whole run that it broke, or that built with it."""
+    """The crates that it broke or that built with it, apart from other groups' unchanged ones."""
     broken: list[BrokenVersion]
     # The rest comes with the group's evidence.
     passing: list[str] | None = None
@@ -217,7 +217,7 @@ class Section(Struct, kw_only=True):
     crates: int
 
 
-class Gap(Struct, kw_only=True):
+class Gap(Struct, kw_only=True, omit_defaults=True):
     """Crates that went untested for one reason."""
 
     reason: str
@@ -225,6 +225,8 @@ class Gap(Struct, kw_only=True):
     crates: int
     hosts: dict[str, int]
     filesystems: dict[str, int]
+    names: list[CrateName] = []
+    """The first of them, where the reason is `missing`."""
 
 
 class Coverage(Struct, kw_only=True, omit_defaults=True):
@@ -301,6 +303,21 @@ class EarlierRun(Struct, kw_only=True):
     end: str | None
 
 
+class Progress(Struct, frozen=True, kw_only=True):
+    experiment: str
+    running: bool
+    """Live builds came in the last half hour, and the run has not reached its size."""
+    done: int
+    waiting: int
+    """Crates whose other build is not in yet. They count as untested."""
+    size: int | None
+    """The crates that it will have, if someone said."""
+    hosts: int
+    """Those that sent a build in the last half hour."""
+    crates_per_hour: int | None
+    time_left_s: int | None
+
+
 class Report(Struct, kw_only=True, omit_defaults=True):
     experiment: str | None
     reruns: list[str]
@@ -315,6 +332,8 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     disagreements: list[Disagreement]
     sections: list[Section]
     groups: list[Group]
+    progress: Progress | None = None
+    """Null unless the run is still going, or its size was given."""
     expected: Expected | None = None
     since: list[Change] | None = None
     earlier: EarlierRun | None = None

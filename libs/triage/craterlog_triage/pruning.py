@@ -11,7 +11,6 @@ from craterlog_core.errors import NotFoundError, UnavailableError
 from craterlog_store.conditions import Query, Range, all_of, where
 from craterlog_store.interface import Store
 from craterlog_triage.experiments import natural_order
-from craterlog_triage.summaries import forget_summaries
 
 
 class Removal(Struct, frozen=True):
@@ -49,18 +48,13 @@ def old_runs(store: Store, before: datetime) -> list[Removal]:
 
 def remove(store: Store, removals: Sequence[Removal]) -> Iterator[Removal]:
     """Yields each once it is gone, with the true count. If it is cut short, it can be repeated."""
-    experiments = [removal.experiment for removal in removals]
-    # Once the builds are gone, nothing would lead a second try to their summaries. But on a full
-    # disk OpenSearch only drops indexes, and that must not wait.
-    with suppress(UnavailableError):
-        forget_summaries(store, experiments)
     for removal in removals:
         builds = store.delete(_builds_of(removal.experiment, removal.last_received_at))
         yield replace(removal, builds=builds)
-    try:
-        forget_summaries(store, experiments)
-    except UnavailableError as error:
-        raise UnavailableError(f"the builds are gone, but a summary is left: {error}") from error
+    # The first release kept these, and nothing reads them now. A full disk refuses even this.
+    with suppress(UnavailableError):
+        for summary in list(store.documents.scan("summary")):
+            store.documents.delete("summary", summary.key)
 
 
 def _builds_of(experiment: str | None, before: datetime) -> Query:

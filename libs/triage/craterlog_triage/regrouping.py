@@ -140,6 +140,16 @@ class Grouping:
         """The failed builds of a group, under any verdict."""
         return any_of(*map(self._builds_of, [key, *self.decisions.joined_to(key)]))
 
+    def fingerprints_of(self, key: str) -> set[str]:
+        """Those that the group's builds have, and perhaps others."""
+        found, pending = set(), [key, *self.decisions.joined_to(key)]
+        while pending:
+            if split := self.decisions.splits.get(one := pending.pop()):
+                pending += split.of
+            else:
+                found.add(split_own_crate(one)[0])
+        return found
+
     def _builds_of(self, key: str, before: str | None = None) -> Query:
         """Those with this key before any join, as things stood before one of the splits."""
         splits = self.decisions.splits

@@ -1,20 +1,22 @@
 """The report of a run: coverage, verdicts and groups, with evidence and marks."""
 
 import gc
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from operator import attrgetter
 
 from craterlog_core.errors import NotFoundError
+from craterlog_core.records import now
 from craterlog_store.conditions import Not, Range, all_of
 from craterlog_store.interface import Store
 from craterlog_store.lookup import builds_by_id
 from craterlog_triage.advice import advice_for
-from craterlog_triage.crates import judge_crates
 from craterlog_triage.experiments import IN_A_RUN, find_runs, in_experiments
 from craterlog_triage.groups import GroupBuilder, largest_first
 from craterlog_triage.history import add_history
+from craterlog_triage.kept import read_run
 from craterlog_triage.marks import had_the_failure, marks_by_group
 from craterlog_triage.model import (
     NEW_FAILURES,
@@ -26,6 +28,7 @@ from craterlog_triage.model import (
     Section,
     Verdict,
 )
+from craterlog_triage.progress import progress_of
 from craterlog_triage.regrouping import Grouping, seen_before, split_own_crate
 from craterlog_triage.report_builder import ReportBuilder
 from craterlog_triage.roots import add_passing
@@ -42,20 +45,41 @@ def build_report(store: Store, experiments: Sequence[str | None]) -> Report:
     Raises NotFoundError for an unknown experiment, and UsageError for a re-run with other
     toolchains or another mode.
     """
-    report = count_report(store, experiments)
+    return _finished(store, count_report(store, experiments, None), GROUPS_WITH_EVIDENCE)
+
+
+def brief_report(store: Store, experiments: Sequence[str | None], per_section: int) -> Report:
+    """As `build_report`, but only enough to show so many groups a section, and the marked ones.
+
+    Its counts are whole. Of the crates that fail alike on both toolchains, which can be a third of
+    a run, it may name only the first few of those groups.
+    """
+    return _finished(store, count_report(store, experiments, per_section), per_section)
+
+
+def _finished(store: Store, report: Report, with_evidence: int) -> Report:
+    names = [report.experiment, *report.reruns]
+    add_evidence(store, report, leading_groups(report, with_evidence, marks_by_group(store, names)))
     apply_marks(store, report)
+    report.progress = progress_of(store, names, now())
     return report
 
 
-def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
-    """All of a report that follows from the builds: everything but the marks."""
-    runs = find_runs(store, experiments)
-    grouped = GroupBuilder(store, Grouping(store))
+def count_report(
+    store: Store, experiments: Sequence[str | None], alike_groups: int | None
+) -> Report:
+    """All of a report but its evidence, marks and progress."""
+    runs, grouping = find_runs(store, experiments), Grouping(store)
+    grouped = GroupBuilder(store, grouping)
     builder = ReportBuilder(grouped)
     with _collector_paused():
-        for crate in judge_crates(store, runs):
+        marked = marks_by_group(store, experiments)
+        reading = read_run(store, runs, grouping, alike_groups, marked)
+        for crate in reading.crates:
             builder.add(crate)
-        groups = grouped.groups()
+        for like, crates in reading.counted.items():
+            builder.add_counted(like, crates)
+        groups = grouped.groups(reading.unread)
 
     verdicts = {verdict: 0 for verdict in VERDICTS if verdict != "flaky" or len(runs) > 1}
     comparisons: dict[Verdict, dict[str, int]] = {}
@@ -74,11 +98,9 @@ def count_report(store: Store, experiments: Sequence[str | None]) -> Report:
         comparisons={v: largest_first(comparisons[v]) for v in VERDICTS if v in comparisons},
         coverage=builder.coverage(),
         disagreements=builder.disagreements(),
-        sections=list(_sections(groups)),
+        sections=list(_sections(groups, reading.unread)),
         groups=groups,
     )
-    marked = marks_by_group(store, experiments)
-    add_evidence(store, report, leading_groups(report, GROUPS_WITH_EVIDENCE, marked))
     _flag_new(store, report)
     return report
 
@@ -95,20 +117,23 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _sections(groups: list[Group]) -> Iterator[Section]:
+def _sections(groups: list[Group], unread: Mapping[str | None, int]) -> Iterator[Section]:
+    listed = {group.fingerprint for group in groups if group.verdict == "unchanged"}
     for name, members in groupby(groups, attrgetter("section")):
         sizes = [group.size for group in members]
+        if name == "unchanged":
+            sizes += [crates for key, crates in unread.items() if key not in listed]
         yield Section(name=name, heading=SECTIONS[name], groups=len(sizes), crates=sum(sizes))
 
 
 def leading_groups(report: Report, per_section: int, also: Container[object] = ()) -> list[Group]:
-    """The first groups of each section, and those whose fingerprint is in `also`."""
-    return [
-        group
-        for _, members in groupby(report.groups, attrgetter("section"))
-        for position, group in enumerate(members)
-        if position < per_section or group.fingerprint in also
-    ]
+    """Those whose fingerprint is in `also`, and the first others of each section."""
+    leading, taken = [], Counter[str]()
+    for group in report.groups:
+        taken[group.section] += group.fingerprint not in also
+        if taken[group.section] <= per_section or group.fingerprint in also:
+            leading.append(group)
+    return leading
 
 
 def add_evidence(store: Store, report: Report, groups: Sequence[Group]) -> None:

@@ -6,6 +6,7 @@ from craterlog_triage.crater_comparison import disagreement
 from craterlog_triage.crates import JudgedCrate
 from craterlog_triage.groups import GroupBuilder
 from craterlog_triage.groups import largest_first as largest_first
+from craterlog_triage.kept import NAMED_CRATES, Counted
 from craterlog_triage.model import (
     Coverage,
     CrateName,
@@ -14,8 +15,6 @@ from craterlog_triage.model import (
     Gap,
     Verdict,
 )
-
-_NAMED_WITHOUT_LOG = 100
 
 
 class ReportBuilder:
@@ -28,6 +27,8 @@ class ReportBuilder:
         self._passed = 0
         self._one_sided = 0
         self._without_log: list[CrateName] = []
+        self._unnamed_without_log = 0
+        self._missing: list[CrateName] = []
         self._gaps: Counter[tuple[str, str | None, str | None]] = Counter()
         self._disagreements: defaultdict[
             tuple[DisagreementKind, str, Verdict, str | None], list[CrateName]
@@ -38,9 +39,6 @@ class ReportBuilder:
         self.verdicts[verdict, comparison] += 1
         if crate.lacks_a_log:
             self._without_log.append(crate.name)
-        if verdict == "unchanged" and failure is None and comparison != "regressed":
-            self._passed += 1  # most of a run, so it takes the short way
-            return
         if gap:
             self._one_sided += not (start and end)
             self._add_gap(crate, gap)
@@ -52,12 +50,19 @@ class ReportBuilder:
             cause = gap or (failure and failure.cause)
             self._disagreements[kind, comparison, verdict, cause].append(crate.name)
 
+    def add_counted(self, like: Counted, crates: int) -> None:
+        self.verdicts[like.verdict, like.crate_comparison] += crates
+        self._unnamed_without_log += crates * like.lacks_a_log
+        self._passed += crates * (like.outcome != "failed")
+        if like.gap:
+            self._one_sided += crates * (not like.paired)
+            self._gaps[like.gap, like.gap_host, like.gap_filesystem] += crates
+
     def _add_gap(self, crate: JudgedCrate, gap: str) -> None:
-        for result in (crate.judgement.end, crate.judgement.start):
-            if result and gap in (result.cause, result.outcome):
-                self._gaps[gap, crate.host(result), result.filesystem] += 1
-                return
-        self._gaps[gap, None, None] += 1
+        result = crate.judgement.at_fault
+        self._gaps[gap, crate.host(result), result.filesystem if result else None] += 1
+        if gap == "missing":
+            self._missing.append(crate.name)
 
     def disagreements(self) -> list[Disagreement]:
         found = [
@@ -87,14 +92,15 @@ class ReportBuilder:
                     crates=crates,
                     hosts=largest_first(hosts[reason]),
                     filesystems=largest_first(filesystems[reason]),
+                    names=self._missing[:NAMED_CRATES] if reason == "missing" else [],
                 )
                 for reason, crates in largest_first(reasons).items()
             ],
             paired=total - self._one_sided,
             passed=self._passed,
             partial=self._why_partial(total),
-            without_log=len(self._without_log),
-            without_log_crates=self._without_log[:_NAMED_WITHOUT_LOG],
+            without_log=len(self._without_log) + self._unnamed_without_log,
+            without_log_crates=self._without_log[:NAMED_CRATES],
         )
 
     def _why_partial(self, total: int) -> str | None:

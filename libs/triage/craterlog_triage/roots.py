@@ -74,7 +74,7 @@ class RootTables:
             tuple[Verdict, str | None, str | None], dict[Root, list[GroupedCrate]]
         ] = defaultdict(dict)
         self._published: set[tuple[Verdict, str | None, str]] = set()
-        self._dependants: defaultdict[str, int] = defaultdict(int)
+        self._dependants: defaultdict[tuple[str | None, str], int] = defaultdict(int)
         self._suspects: list[_Suspect] = []
 
     def add(
@@ -95,7 +95,7 @@ class RootTables:
             self._crates[verdict, way, key].setdefault(root, []).append(member)
             is_dependency = root.name != own_name if place else is_dependant
             in_dependency |= is_dependency
-            self._dependants[root.name] += is_dependency
+            self._dependants[_among(verdict, way), root.name] += is_dependency
             # A repository's own package can share its name with an unrelated published one.
             if is_dependency or member.version:
                 self._published.add((verdict, way, root.name))
@@ -128,7 +128,7 @@ class RootTables:
                     fingerprint=way,
                     published=(verdict, way, name) in self._published,
                     crates=sum(version.crates for version in broken),
-                    dependants=self._dependants[name],
+                    dependants=self._dependants[_among(verdict, way), name],
                     broken=broken,
                 )
             )
@@ -142,6 +142,11 @@ class RootTables:
                     found = _drift(member, builds[failed_id], builds[other_id], by_key[key])
                     force_setattr(member, "drift", bool(found))  # several lists hold it
                     by_key[key].drift += found
+
+
+def _among(verdict: Verdict, way: str | None) -> str | None:
+    """What was broken before the run counts only in its own group. Not every report reads it."""
+    return way if verdict == "unchanged" else None
 
 
 def _same_roots(failure: Result, other: Result) -> bool:

@@ -17,6 +17,7 @@ from craterlog_triage.model import (
     Group,
     GroupedCrate,
     Mark,
+    Progress,
     Report,
 )
 
@@ -83,6 +84,40 @@ def coverage_text(coverage: Coverage, crates: int) -> str:
         f"{coverage.fair:,} of {count(crates, 'crate')} ({share(coverage.fair, crates)})"
         f" had a fair test. {crates - coverage.fair:,} did not:"
     )
+
+
+def progress_text(progress: Progress) -> str:
+    done = count(progress.done, "crate")
+    if progress.size:
+        done = f"{progress.done:,} of {count(progress.size, 'crate')}"
+    facts = [f"{done} done"]
+    if progress.waiting:
+        facts.append(f"{progress.waiting:,} waiting for the other build")
+    if progress.crates_per_hour is not None:
+        facts.append(f"{progress.crates_per_hour:,} an hour")
+    if progress.running and progress.hosts:
+        facts.append(f"{count(progress.hosts, 'host')} at work")
+    if progress.time_left_s is not None:
+        facts.append(f"about {_rough_time(progress.time_left_s)} left")
+    return ", ".join(facts)
+
+
+def _rough_time(seconds: int) -> str:
+    if seconds < 2 * 3600:
+        return count(max(round(seconds / 60), 1), "minute")
+    hours = round(seconds / 3600)
+    return count(hours, "hour") if hours < 72 else count(round(hours / 24), "day")
+
+
+def incompleteness(report: Report) -> tuple[str, str] | None:
+    """Why the report is not the last word: a heading, and the facts."""
+    progress = report.progress
+    if progress and (progress.running or progress.done < (progress.size or 0)):
+        which = "This run" if progress.experiment == report.experiment else "A re-run"
+        state = "is still going" if progress.running else "is not complete"
+        return f"{which} {state}", progress_text(progress)
+    partial = report.coverage.partial
+    return ("This is only part of a run", partial) if partial else None
 
 
 def without_log_text(coverage: Coverage, quote: Quote = str) -> str:

@@ -1,24 +1,25 @@
 """What every view draws on: the store, and what has been counted from it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from copy import copy
 from datetime import datetime
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from craterlog_core.records import now
 from craterlog_store.interface import Store
-from craterlog_triage.experiments import Experiment
 from craterlog_triage.markdown import LogLinks
+from craterlog_triage.marks import marks_by_group
 from craterlog_triage.model import Group, Report
-from craterlog_triage.report import apply_marks
-from craterlog_triage.summaries import KEPT_FROM_CRATES, kept_summary, report_and_keep, revision_of
-from craterlog_triage.summaries import abridged as abridged
-from craterlog_web.background_counts import BackgroundCounts, Counted, StillCountingError
+from craterlog_triage.regrouping import read_decisions
+from craterlog_triage.report import apply_marks, count_report
+from craterlog_web.background_counts import BackgroundCounts
 
+ALIKE_GROUPS = 5
+NAMES_SHOWN = 50
+_NAMES_A_VERSION = 5
 # What a page spends waiting for a count, out of the second that it has.
 PATIENCE_S = 0.5
 
@@ -40,10 +41,8 @@ class Site:
         self.store_options = store_options
         """What makes a command use this store, wherever it is typed."""
         self.clock = clock
-        # A full report holds the name of every failing crate, so only a few are kept.
-        self._reports: BackgroundCounts[Report] = BackgroundCounts(
-            size=4, workers=2, patience_s=patience_s
-        )
+        # A report holds the names of many crates, so only a few are remembered.
+        self._count = lru_cache(maxsize=4)(self._count_report)
         # Apart, so that a few slow searches cannot keep the fleet from being counted.
         self.searches: BackgroundCounts[Any] = BackgroundCounts(
             size=256, workers=3, patience_s=patience_s
@@ -52,32 +51,14 @@ class Site:
             size=4, workers=4, patience_s=patience_s
         )
 
-    def report(
-        self, names: Sequence[str | None], suffices: Callable[[Report], bool]
-    ) -> Counted[Report]:
-        """The run's kept summary if that `suffices`, and else its full report.
+    def report(self, names: Sequence[str | None], alike_groups: int = ALIKE_GROUPS) -> Report:
+        """As `count_report`, as of now. Other requests may share it, so change only copies."""
+        store = self.store
+        state = store.revision(), read_decisions(store).token(), *marks_by_group(store, names)
+        return self._count(tuple(names), alike_groups, state)
 
-        Other requests share it, so change only copies. Raises StillCountingError.
-        """
-        key = tuple(names)
-        kept = None if self._reports.has(key) else kept_summary(self.store, names)
-        summary = Counted(*kept) if kept and suffices(kept.summary) else None
-        if summary and summary.current:
-            return summary
-        count = partial(report_and_keep, self.store, names)
-        found = self._reports.get(key, revision_of(self.store), count, wait=not summary) or summary
-        if found is None:
-            raise StillCountingError
-        return found
-
-    def report_at_hand(self, runs: Sequence[Experiment]) -> Report | None:
-        """A report or summary that takes no long count. It may be stale."""
-        names = [run.name for run in runs]
-        if sum(run.builds for run in runs) < 2 * KEPT_FROM_CRATES:
-            with suppress(StillCountingError):
-                return self.report(names, lambda _: True)[0]
-        kept = kept_summary(self.store, names)
-        return kept.summary if kept else None
+    def _count_report(self, names: Sequence[str | None], alike_groups: int, _: object) -> Report:
+        return count_report(self.store, names, alike_groups)
 
     def with_groups(self, report: Report, groups: Sequence[Group]) -> Report:
         """A copy of the report that has only these groups, with their marks as they are now."""
@@ -96,3 +77,21 @@ class Site:
         report = replace(report, groups=copies)
         apply_marks(self.store, report)
         return report
+
+
+def abridged(group: Group) -> Group:
+    """A copy that names only the first of its crates, culprits and roots."""
+    most = NAMES_SHOWN
+    roots = [
+        replace(
+            root, broken=[replace(one, names=one.names[:_NAMES_A_VERSION]) for one in root.broken]
+        )
+        for root in group.roots[:most]
+    ]
+    return replace(
+        group,
+        crates=group.crates[:most],
+        culprits=group.culprits[:most],
+        roots=roots,
+        drift=group.drift[:most],
+    )

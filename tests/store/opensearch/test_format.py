@@ -13,6 +13,7 @@ from craterlog_store.opening import open_store
 from craterlog_store.opensearch.mapping import BUILD_MAPPINGS, FORMAT, ROW_FIELDS
 from craterlog_store.query import parse
 from tests.support.stores import check_new_fields_beside_old_builds, stored
+from tests.support.verdicts import check_kept_verdicts
 
 FORMATS = Path(__file__).parents[2] / "formats"
 RELEASED = sorted(int(path.parent.name[1:]) for path in FORMATS.glob("v*/opensearch"))
@@ -56,6 +57,7 @@ def test_a_released_store_is_read_whole_and_written_to(version, opensearch, pref
         assert list(store.rows(EVERYTHING, ROW_FIELDS)) == rows
         assert store.search(parse('"mismatched types" error_codes:E0308'), 9) == [compiled]
         assert store.search(parse("details.path:/var/lib/a=b dependency:zeta café"), 9) == [full]
+        assert check_kept_verdicts(store).total() == 3
         assert store.documents.get("note", "a/é").value == {"n": [1, None]}
 
         # Today's writes find the same indexes and ids, and rank as they did.

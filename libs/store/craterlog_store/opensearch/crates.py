@@ -34,6 +34,7 @@ Members = dict[str, Member[Row]]
 
 _CRATES_PER_BULK = 1000
 _ROUNDS = 50
+_BY_CRATE = [{"crate_id": {"missing": "_first"}}]
 _CONFLICT = 409
 _TYPES = [DECLARED[name].type if name in DECLARED else str | None for name in crates.ROW_FIELDS]
 _ROW: Any = tuple.__class_getitem__(tuple(_TYPES))
@@ -106,16 +107,14 @@ class Crates:
 
     def rows(self, query: Query, limit: int | None) -> Iterator[Row]:
         """As `Store.crate_rows`."""
-        body = {"query": to_dsl(query), "stored_fields": "_none_"}
-        body["docvalue_fields"] = [mapping.MEMBERS]
+        body: Dsl = {"query": to_dsl(query), "stored_fields": "_none_"}
+        body |= {"docvalue_fields": [mapping.MEMBERS], "sort": _BY_CRATE}
         if limit is not None and limit <= MAX_PAGE:
-            first = {"size": limit, "sort": [{"crate_id": {"missing": "_first"}}]}
-            hits: Iterable[Any] = self.reader.search(body | first).hits.hits
+            hits: Iterable[Any] = self.reader.search(body | {"size": limit}).hits.hits
         else:
             hits = (hit for page in self.reader.scroll(body) for hit in page)
-        found = [_members(hit["fields"][mapping.MEMBERS][0]) for hit in hits]
-        found.sort(key=lambda members: members[0].row[crates.CRATE_ID] or "")
-        return (member.row for members in islice(found, limit) for member in members)
+        for hit in islice(hits, limit):
+            yield from (member.row for member in _members(hit["fields"][mapping.MEMBERS][0]))
 
     def remove(self, query: Dsl) -> None:
         params = {"ignore_unavailable": "true", "refresh": "true", "conflicts": "proceed"}

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from craterlog_core.errors import NotFoundError, UsageError
 from craterlog_core.records import Build
 from craterlog_logtext.lines import kind_of
-from craterlog_store.conditions import where
+from craterlog_store.conditions import all_of, where
 from craterlog_store.interface import Store
 from craterlog_store.lookup import find_build
 from craterlog_triage.crates import JudgedCrate, judge_build, judge_crates
-from craterlog_triage.experiments import Experiment, find_runs
+from craterlog_triage.experiments import Experiment, find_runs, in_experiments
 from craterlog_triage.log_diff import DiffLine, diff_logs
 from craterlog_triage.marks import get_mark
 from craterlog_triage.model import Mark, Verdict
@@ -22,10 +22,9 @@ from craterlog_triage.regrouping import Grouping
 from craterlog_triage.reproduce.plan import plan_for
 from craterlog_triage.reproduce.script import script
 from craterlog_triage.sides import both_sides
-from craterlog_web.background_counts import StillCountingError
 from craterlog_web.downloads import Download
 from craterlog_web.folding import LINES_PER_PAGE, Line, LogPage, clipped, lay_out
-from craterlog_web.group_crates import Brief, GroupCrates, ListedCrate, brief, lists
+from craterlog_web.group_crates import Brief, GroupCrates, ListedCrate, brief
 from craterlog_web.merged import Trial, trials
 from craterlog_web.parameters import Reruns, run_names
 from craterlog_web.site import Site
@@ -34,6 +33,9 @@ from craterlog_web.views.groups import CRATES_PER_PAGE
 MAX_DIFF_LINES = 2000
 # Comparing normalises every line, which for a log of short lines could take many seconds.
 MAX_COMPARED_LINES = 10 * LINES_PER_PAGE
+
+# To find a crate's place in a larger group would hold the page up.
+MAX_PLACED_BUILDS = 5000
 
 
 class BuildId(Struct, frozen=True):
@@ -211,15 +213,12 @@ def _place(
     if failure is None or key is None:
         return None
     unplaced = Place(fingerprint=key, title=failure.title, build_id=crate.build_id(failure))
-    try:
-        listing = GroupCrates(
-            site,
-            runs,
-            key,
-            lambda groups: lists(groups, verdict, lambda crates: crate.name in crates[:-1]),
-        )
-    except StillCountingError:
+    failures = all_of(
+        in_experiments([run.name for run in runs]), where(fingerprint=failure.fingerprint)
+    )
+    if site.store.exceeds(failures, MAX_PLACED_BUILDS):
         return unplaced
+    listing = GroupCrates(site, runs, key)
     group = next((group for group in listing.report.groups if group.verdict == verdict), None)
     at = listing.place(group, crate) if group else None
     if group is None or at is None:

@@ -84,7 +84,7 @@ def retry_page(site: Site, asked: RetryParameters) -> RetryView:
     """The crates to run again, and the comment that starts their run."""
     store = site.store
     names = run_names(store, asked.experiment, asked.rerun)
-    report, found = build_report(store, names), _retry_list(store, asked)
+    report, found = site.report(names), _retry_list(store, asked)
     settings, line, refusal = retry.settings_of(store, names[0]), None, None
     if url := asked.list_url.strip():
         runs, taken = find_runs(store, names), [run.name for run in list_experiments(store)]

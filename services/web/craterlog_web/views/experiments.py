@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from craterlog_core.errors import UsageError
 from craterlog_core.vocabulary import COMPILER_CRASHES
@@ -18,16 +18,17 @@ from craterlog_triage.experiments import (
     list_experiments,
 )
 from craterlog_triage.marks import marks_by_group
-from craterlog_triage.model import NEW_FAILURES, SECTIONS, Group, Report, Section
+from craterlog_triage.model import NEW_FAILURES, SECTIONS, Group, Progress, Report, Section
+from craterlog_triage.progress import progress_of, running_experiments
 from craterlog_triage.regrouping import split_own_crate
+from craterlog_triage.report import add_evidence, leading_groups
 from craterlog_triage.reruns import remembered_reruns
-from craterlog_triage.summaries import summarise
 from craterlog_web.merged import CauseTotals, causes
 from craterlog_web.parameters import NoParameters, PageNumber, RunParameters, page_of, run_names
-from craterlog_web.site import Site, abridged
+from craterlog_web.site import ALIKE_GROUPS, NAMES_SHOWN, Site, abridged
 
 GROUPS_PER_PAGE = 100
-_URGENT_GROUPS, _OTHER_GROUPS = 20, 5
+_URGENT_GROUPS, _OTHER_GROUPS = 20, ALIKE_GROUPS
 # Lists across the sections.
 _CHOSEN: dict[str, Callable[[Group], bool]] = {
     "left": lambda group: group.verdict in NEW_FAILURES and (group.back or not group.mark),
@@ -44,6 +45,8 @@ class ExperimentTotals(Experiment, frozen=True, kw_only=True):
     """Not counting those blamed on infrastructure."""
     infrastructure: int
     compiler_crashes: int
+    progress: Progress | None
+    """Null unless it is still going."""
 
 
 class ExperimentList(Struct, frozen=True):
@@ -57,6 +60,7 @@ def all_experiments(site: Site, _: NoParameters) -> ExperimentList:
     for (name, outcome, blame, cause), builds in buckets:
         counts[name][blame if blame == "infrastructure" else outcome] += builds
         counts[name]["compiler_crashes"] += builds * (cause in COMPILER_CRASHES)
+    running = {one.experiment: one for one in running_experiments(site.store, site.clock())}
     return ExperimentList(
         [
             ExperimentTotals(
@@ -65,6 +69,7 @@ def all_experiments(site: Site, _: NoParameters) -> ExperimentList:
                 failed=counts[run.name]["failed"],
                 infrastructure=counts[run.name]["infrastructure"],
                 compiler_crashes=counts[run.name]["compiler_crashes"],
+                progress=running.get(run.name or ""),
             )
             for run in list_experiments(site.store)
         ]
@@ -81,8 +86,8 @@ class ExperimentParameters(RunParameters, frozen=True, kw_only=True):
 class ExperimentView(Struct, frozen=True, kw_only=True):
     report: Report
     """Its counts are whole. It lists only this page's groups, and the first crates of each."""
-    current: bool
-    """False if builds were stored or removed since the report was counted."""
+    current: bool = True
+    """Always true."""
     causes: list[CauseTotals]
     """Empty while those of a large merged run are counted."""
     lists: dict[str, Section]
@@ -103,19 +108,23 @@ def one_experiment(site: Site, asked: ExperimentParameters) -> ExperimentView:
     names = run_names(site.store, asked.experiment, asked.rerun)
     runs = find_runs(site.store, names)
     run, places = runs[0], page_of(asked.page, GROUPS_PER_PAGE)
-    # A summary has the first page of every section.
-    report, current = site.report(names, lambda _: asked.page == 1 and asked.section not in _CHOSEN)
+    report = site.report(names, places.stop if asked.section == "unchanged" else _OTHER_GROUPS)
     chosen = chosen_groups(site, report)
-    summary = summarise(report)
     if asked.section:
-        groups = chosen.get(asked.section) or report.groups_in(asked.section)
-        shown = site.with_groups(summary, list(map(abridged, groups[places])))
+        groups = (chosen.get(asked.section) or report.groups_in(asked.section))[places]
     else:
-        shown = site.with_groups(summary, summary.groups)
-        shown.groups = [group for part in shown.sections for group in _leading(shown, part.name)]
+        marked = {group.fingerprint for group in chosen["marked"]}
+        some = site.with_groups(report, leading_groups(report, _URGENT_GROUPS, marked))
+        groups = [group for part in some.sections for group in _leading(some, part.name)]
+    shown = site.with_groups(report, groups)
+    add_evidence(site.store, shown, shown.groups)
+    shown.groups = list(map(abridged, shown.groups))
+    shown.disagreements = [
+        replace(item, crates=item.crates[:NAMES_SHOWN]) for item in shown.disagreements
+    ]
+    shown.progress = progress_of(site.store, names, site.clock())
     return ExperimentView(
         report=shown,
-        current=current,
         causes=[] if asked.section else _causes(site, runs),
         lists=list_sizes(report, chosen),
         possible_reruns=[

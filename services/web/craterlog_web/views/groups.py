@@ -26,12 +26,10 @@ from craterlog_triage.report import add_evidence
 from craterlog_triage.reproduce.plan import CannotReproduceError, plan_for
 from craterlog_triage.reproduce.script import short_form
 from craterlog_triage.sides import both_sides
-from craterlog_triage.summaries import abridged
-from craterlog_web.background_counts import StillCountingError
-from craterlog_web.group_crates import GroupCrates, ListedCrate, lists
+from craterlog_web.group_crates import GroupCrates, ListedCrate
 from craterlog_web.merged import Trial, trials
 from craterlog_web.parameters import PageNumber, Reruns, page_of, run_names
-from craterlog_web.site import Site
+from craterlog_web.site import Site, abridged
 from craterlog_web.views.experiments import GROUPS_PER_PAGE, groups_in_overview
 
 CRATES_PER_PAGE = 50
@@ -80,15 +78,14 @@ class GroupView(Struct, frozen=True, kw_only=True):
     seen_in: list[Sighting]
     verdicts: dict[Verdict, int]
     """The crates with this failure, under each verdict."""
-    current: bool
-    """False if builds were stored or removed since the crates were counted."""
+    current: bool = True
+    """Always true."""
     group: Group | None = None
     """Null where the failure decided no crate's verdict."""
     members: list[ListedCrate] = []
     trials: dict[str, list[Trial]] = {}
     """With re-runs, what each run made of a member, by its `build_id`."""
     issue: IssueText | None = None
-    """Null while a large run is counted."""
     root: str | None = None
     reproduction: str | None = None
     """A few commands that repeat the example's failure, if its logs tell how."""
@@ -108,13 +105,7 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     fingerprint, *siblings = grouping.current_keys(key, in_experiments(names))
     runs = find_runs(store, names)
     places = page_of(asked.page, CRATES_PER_PAGE)
-    listing = GroupCrates(
-        site,
-        runs,
-        fingerprint,
-        lambda groups: lists(groups, asked.verdict, lambda crates: len(crates) >= places.stop),
-    )
-    listing.add_the_rest_of_the_run(site)
+    listing = GroupCrates(site, runs, fingerprint)
     groups = listing.report.groups
     # An old link may name a verdict that the crates no longer have.
     chosen = max(range(len(groups)), key=lambda at: groups[at].verdict == asked.verdict, default=0)
@@ -123,13 +114,17 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     section_page = None
     if groups:
         members = listing.members(groups[chosen], places)
-        group = abridged(groups[chosen])
-        add_evidence(store, listing.report, [group])
+        whole = site.report(names)
+        # Other groups' crates can share a root or suggest a join. The command uses this one too.
+        in_the_run = (one for one in whole.groups if _is_same(one, groups[chosen]))
+        complete = [one for one in in_the_run if len(one.crates) == groups[chosen].size]
+        report = site.with_groups(whole, complete or [groups[chosen]])
+        add_evidence(store, report, report.groups)
+        group = abridged(report.groups[0])
         example = store.get(group.example.build_id) or example
-        if whole := _whole_report(site, names):
-            issue = _issue(site, whole, group, asked.root)
-            others = _others(whole, group)
-            section_page = _section_page(whole, group)
+        issue = IssueText(*issue_for(store, report, report.groups[0], site.links, asked.root))
+        others = _others(whole, group)
+        section_page = _section_page(whole, group)
     by_crate = trials(store, runs, [member.crate for member in members])
 
     buckets = store.count_by(all_of(grouping.builds_of(fingerprint), IN_A_RUN), ["experiment"])
@@ -143,7 +138,6 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
         siblings=siblings[:CRATES_PER_PAGE],
         seen_in=sorted(seen_in, key=lambda seen: natural_order(seen.experiment)),
         verdicts={each.verdict: each.size for each in groups},
-        current=listing.current,
         group=group,
         members=members,
         trials={
@@ -160,22 +154,8 @@ def one_group(site: Site, asked: GroupParameters) -> GroupView:
     )
 
 
-def _whole_report(site: Site, names: list[str | None]) -> Report | None:
-    with suppress(StillCountingError):
-        return site.report(names, lambda _: False)[0]
-    return None
-
-
 def _is_same(one: Group, other: Group) -> bool:
     return (one.fingerprint, one.verdict) == (other.fingerprint, other.verdict)
-
-
-def _issue(site: Site, whole: Report, group: Group, root: str | None) -> IssueText | None:
-    """From the report that the command uses, so that the two give one text."""
-    report = site.with_groups(whole, [one for one in whole.groups if _is_same(one, group)])
-    if not report.groups:
-        return None
-    return IssueText(*issue_for(site.store, report, report.groups[0], site.links, root))
 
 
 def _others(whole: Report, group: Group) -> list[Neighbour]:

@@ -1,21 +1,16 @@
 """The pages in a real Chromium."""
 
-import re
-import shutil
-from contextlib import contextmanager
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from craterlog_core.records import Evidence
 from craterlog_store.opening import open_store
 from craterlog_web import urls
 from craterlog_web.access import Access
-from scripts.servers.cache import require
+from tests.support.browser import link, visiting
 from tests.support.logs import crater_log, make_classified
-from tests.support.servers import skip_if_unavailable
 from tests.support.stores import stored
-from tests.support.web import MARKUP, MISMATCH, hostile_run, id_of, serving, small_run
+from tests.support.web import MARKUP, MISMATCH, hostile_run, id_of, pair, serving, small_run
 
 RUN, HOSTILE = small_run(), hostile_run()
 NOISE = "".join(f"[INFO] [stdout] the test says {n}\n" for n in range(11, 9998))
@@ -23,6 +18,7 @@ LONG = make_classified(
     "talker",
     "test-failed",
     experiment="pr-2",
+    side="end",
     evidence=(Evidence(7000, "the test says 7000"),),
     log=crater_log("talker", NOISE),
 )
@@ -40,21 +36,12 @@ EVERY_PAGE = [
     urls.search("onerror"),
     "/fleet?window=all",
 ]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with skip_if_unavailable():
-        chromium = shutil.which("chromium-browser") or require("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
     with open_store(tmp_path_factory.mktemp("browser") / "store.db", create=True) as store:
-        stored(store, [*HOSTILE, LONG, *RUN])
+        stored(store, [*HOSTILE, LONG, pair("talker", experiment="pr-2")[0], *RUN])
         yield store
 
 
@@ -64,28 +51,10 @@ def address(filled):
         yield str(client.base_url)
 
 
-@contextmanager
-def visiting(browser, address, **options):
-    """A tab. It is a failure for a script to throw, break the policy or ask any other host."""
-    with browser.new_context(base_url=address, **options) as context:
-        context.set_default_timeout(120_000)
-        page, problems = context.new_page(), []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda said: "status of 40" in said.text or problems.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith(address) or problems.append(sent.url))
-        yield page
-        assert problems == []
-
-
 @pytest.fixture
 def page(browser, address):
     with visiting(browser, address, permissions=["clipboard-read", "clipboard-write"]) as page:
         yield page
-
-
-def link(page, name):
-    return page.get_by_role("link", name=re.compile(f"^{re.escape(name)}")).first
 
 
 def test_from_an_experiment_to_the_evidence_to_the_other_log_and_a_search(page):
@@ -198,3 +167,24 @@ def test_a_shared_link_survives_signing_in(browser, filled):
         page.keyboard.press("Enter")
         expect(page.locator(":target")).to_have_text("42the test says 42")
         expect(page).to_have_url(shared)
+
+
+@pytest.mark.parametrize("path", ["/", "/search", "/summary?experiment=pr-1"])
+def test_no_box_clips_an_underscore(page, path):
+    page.goto(path)
+    for box in page.locator("input:visible").all():
+        box.fill("___")
+        with_it = box.screenshot()
+        box.fill("   ")
+        assert box.screenshot() != with_it
+
+
+def test_a_difference_opens_at_its_failure_and_unfolding_keeps_the_error_in_view(page):
+    page.goto(urls.build(LONG.build.id, "diff"))
+    expect(page.locator(".evidence")).to_have_text("7000the test says 7000")
+    expect(page.locator(".evidence")).to_be_in_viewport()
+    link(page, "End").click()
+    for _ in ("unfold", "fold"):
+        page.wait_for_load_state()
+        page.keyboard.press("x")
+        expect(page.locator("#L7000")).to_be_in_viewport()

@@ -78,8 +78,13 @@ function leaveRow(row) {
 
 function aimUp(link) {
   const ids = link.dataset.rows.split(" ").map((key) => `row-${key}`);
-  const left = JSON.parse(sessionStorage.getItem(`left ${location.pathname.split("/")[1]}`));
-  const cameByRow = ids.includes(left?.id);
+  const kind = `left ${location.pathname.split("/")[1]}`;
+  const left = JSON.parse(sessionStorage.getItem(kind));
+  const keep = (change) => sessionStorage.setItem(kind, JSON.stringify(Object.assign(left, change)));
+  // A join or a split leads to another group, and the way up is still the way that one came.
+  if (left?.isFollowing) keep({ isFollowing: false, became: ids[0] });
+  const cameByRow = ids.includes(left?.id) || ids.includes(left?.became);
+  if (cameByRow) addEventListener("submit", ({ target }) => keep({ isFollowing: target.method === "post" }));
   link.href = withHash(link.href, ids[0]);
   link.goUp = () => location.assign(cameByRow ? withHash(left.address, left.id) : link.href);
 }
@@ -87,6 +92,7 @@ function aimUp(link) {
 function returnToRow() {
   const rows = all("[data-row]");
   const id = history.state?.id ?? location.hash.slice(1);
+  if (!id) return;
   const kept = history.state ?? JSON.parse(sessionStorage.getItem("left groups"));
   // A group that was just marked has left the list of those to look at, and the next has its place.
   const inItsPlace = kept?.id === id && rows[Math.min(kept.at, rows.length - 1)];

@@ -1,8 +1,8 @@
-"""One record of each kind with every field of version 1 set. The frozen formats hold these: never edit them."""
+"""For each version, one record of each kind with every field set. Frozen samples hold these: never edit them."""
 
 from datetime import UTC, datetime
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from craterlog_core.records import (
     Build,
@@ -12,6 +12,7 @@ from craterlog_core.records import (
     Evidence,
     LogChunk,
     Origin,
+    Root,
 )
 
 LOG = b"[INFO] testing flint/pebble against 1.95.0 for pr-7\r\n[INFO] [stdout] error[E0308]: caf\xc3\xa9 \xff\x00\n"
@@ -69,3 +70,22 @@ BUILD = Build(
 CHUNK = LogChunk(stream_id="stream-1", position=3, data=LOG, last=True, cut_off=True, origin=ORIGIN)
 EVENT = BuildEvent(FACTS, LOG)
 CLASSIFIED = ClassifiedBuild(BUILD, LOG)
+
+_ADDED_IN_2 = {"cap_lints": "forbid", "ignore_blacklist": True, "held": True}
+ORIGIN_2 = replace(ORIGIN, **_ADDED_IN_2)
+BUILD_2 = replace(
+    BUILD,
+    **_ADDED_IN_2,
+    locked=True,
+    roots=(Root("sand-rs", "0.2.0+wet"), Root("pebble")),
+    root_fingerprints=("v2-00000000000000aa", "v2-00000000000000bb"),
+    errors=("error[E0308]: café",),
+    fingerprint="v2-00000000000000aa",
+    fingerprint_v1=BUILD.fingerprint,
+    once_fair=True,
+)
+VERSION_2 = (
+    replace(CHUNK, origin=ORIGIN_2),
+    BuildEvent(replace(FACTS, **_ADDED_IN_2, locked=True), LOG),
+    ClassifiedBuild(BUILD_2, LOG),
+)

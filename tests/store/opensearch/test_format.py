@@ -1,10 +1,8 @@
 """What a released version wrote stays readable. The files in tests/formats are never rewritten."""
 
 import json
-from pathlib import Path
 
 import msgspec
-import pytest
 from msgspec.structs import replace
 
 from craterlog_core.records import ClassifiedBuild
@@ -12,34 +10,16 @@ from craterlog_store.conditions import EVERYTHING
 from craterlog_store.opening import open_store
 from craterlog_store.opensearch.mapping import BUILD_MAPPINGS, FORMAT, ROW_FIELDS
 from craterlog_store.query import parse
+from tests.support.formats import frozen, restore
+from tests.support.logs import make_classified
 from tests.support.stores import check_new_fields_beside_old_builds, stored
 from tests.support.verdicts import check_kept_verdicts
 
-FORMATS = Path(__file__).parents[2] / "formats"
-RELEASED = sorted(int(path.parent.name[1:]) for path in FORMATS.glob("v*/opensearch"))
 
-
-def frozen(version, name, prefix):
-    return (
-        (FORMATS / f"v{version}/opensearch" / name).read_bytes().replace(b"PREFIX", prefix.encode())
-    )
-
-
-def restore(version, prefix, call):
-    definitions = json.loads(frozen(version, "definitions.json", prefix))
-    call("PUT", f"/_index_template/{prefix}-builds", definitions["template"])
-    for name, definition in definitions["indexes"].items():
-        call("PUT", f"/{name}", definition)
-    assert not call(
-        "POST", "/_bulk", frozen(version, "bulk.ndjson", prefix), params={"refresh": "true"}
-    )["errors"]
-
-
-@pytest.mark.parametrize("version", RELEASED)
-def test_a_released_store_is_read_whole_and_written_to(version, opensearch, prefix, cluster_store):
-    restore(version, prefix, cluster_store.client.call)
+def test_a_store_of_version_1_is_read_whole_and_written_to(opensearch, prefix, cluster_store):
+    restore(1, prefix, cluster_store.client.call)
     expected = msgspec.json.Decoder(ClassifiedBuild).decode_lines(
-        frozen(version, "expected.jsonl", prefix)
+        frozen(1, "expected.jsonl", prefix)
     )
     expected.sort(key=lambda classified: classified.build.crate_id or "")
     bare, full, compiled = (classified.build for classified in expected)
@@ -66,7 +46,7 @@ def test_a_released_store_is_read_whole_and_written_to(version, opensearch, pref
         assert everything() == expected
 
 
-def test_a_released_store_takes_the_new_fields_at_the_first_write(
+def test_a_store_of_version_1_takes_the_new_fields_at_the_first_write(
     opensearch, prefix, cluster_store
 ):
     restore(1, prefix, cluster_store.client.call)
@@ -92,12 +72,12 @@ def test_setup_upgrades_every_index_and_keeps_an_operators_settings(
         assert set(index["mappings"]["properties"]) == set(BUILD_MAPPINGS["properties"])
 
 
-def test_a_changed_mapping_only_adds_fields_and_comes_with_a_new_format(prefix, cluster_store):
-    found = cluster_store.client.call("GET", f"/_index_template/{prefix}-builds")
-    today = found["index_templates"][0]["index_template"]["template"]
-    released = json.loads(frozen(RELEASED[-1], "definitions.json", prefix))["template"]["template"]
-    if FORMAT not in RELEASED:
-        fields = today["mappings"]["properties"]
-        today["mappings"]["properties"] = {f: fields[f] for f in released["mappings"]["properties"]}
-        today["mappings"]["_meta"] = released["mappings"]["_meta"]
-    assert today == released
+def test_the_mappings_are_those_of_their_format(prefix, cluster_store):
+    """A changed mapping needs a new `FORMAT`, and a sample of it."""
+    call = cluster_store.client.call
+    sample = json.loads(frozen(FORMAT, "definitions.json", prefix))
+    template = call("GET", f"/_index_template/{prefix}-builds")["index_templates"][0]
+    assert template["index_template"] == sample["template"]
+    stored(cluster_store, [make_classified()])
+    for name, index in call("GET", f"/{prefix}-*/_mapping").items():
+        assert index["mappings"] == sample["indexes"][name]["mappings"]

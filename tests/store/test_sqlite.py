@@ -13,6 +13,7 @@ from craterlog_store.conditions import EVERYTHING
 from craterlog_store.opening import open_store
 from craterlog_store.query import parse
 from craterlog_store.sqlite import schema
+from craterlog_store.sqlite import store as sqlite
 from tests.support.logs import NOON, make_classified
 from tests.support.records import CLASSIFIED
 
@@ -132,3 +133,12 @@ def test_a_damaged_log_is_reported_and_mended_by_importing_it_again(path):
             store.log(CLASSIFIED.build.id)
         store.put([CLASSIFIED])
         assert store.log(CLASSIFIED.build.id) == CLASSIFIED.log
+
+
+@pytest.mark.parametrize("builds", [0, 1, 2, 3, 4, 11])
+def test_a_count_that_threads_share_misses_and_repeats_nothing(sqlite_store, monkeypatch, builds):
+    monkeypatch.setattr(sqlite, "_COUNTING_THREADS", 3)
+    monkeypatch.setattr(sqlite, "_COUNTED_IN_A_THREAD", 1)
+    sqlite_store.put([make_classified(f"c{n}", log=b"flint\n") for n in range(builds)])
+    assert sqlite_store.count(parse("flint side:start")) == builds
+    assert sqlite_store.count(parse("flint side:end")) == 0

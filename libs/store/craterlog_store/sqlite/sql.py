@@ -37,6 +37,7 @@ from craterlog_store.sqlite.packing import (
 )
 from craterlog_store.sqlite.tokens import HAS_RELEASES, dependency_match, phrase_match
 
+NUMBER_IN_WORDS = "words.rowid"
 _ROOT_RELEASE = "json_extract(value, '$.name') || '@' || json_extract(value, '$.version')"
 _INDEXED = ("id", "crate", "fingerprint", "fingerprint_v1", "culprit", "received_at")
 # It holds so many builds that a rare profile is the quicker way in.
@@ -64,7 +65,7 @@ def select(query: Query, connection: sqlite3.Connection) -> Selection:
     parameters: list[Any] = []
     tables, number, clauses = "builds b", "b.n", []
     if matches:
-        tables, number = "words CROSS JOIN builds b ON b.n = words.rowid", "words.rowid"
+        tables, number = "words CROSS JOIN builds b ON b.n = words.rowid", NUMBER_IN_WORDS
         clauses.append("words MATCH ?")
         parameters.append(" AND ".join(matches))
     if shared:

@@ -1,10 +1,13 @@
 """The store interface on one SQLite file."""
 
+import os
 import sqlite3
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,12 @@ _WHOLE_BUILD = ", ".join(map(sql.column, packing.COLUMNS))
 _DECIDES = Equals("decides", True)
 _ROWS_AT_ONCE = 200  # few enough to be freed before the garbage collector looks at them
 _DELETES_AT_ONCE = 2000
+# Each thread has a connection with its own cache, so they are few and get at least this many.
+_COUNTING_THREADS = min(os.cpu_count() or 1, 8)
+_COUNTED_IN_A_THREAD = 50_000
+_NUMBERS_IN_USE = (
+    "SELECT ifnull((SELECT min(n) FROM builds), 0), ifnull((SELECT max(n) FROM builds), 0)"
+)
 _MAX_INTEGER = 2**63 - 1
 
 
@@ -66,7 +75,22 @@ class SqliteStore(Store):
         if match := sql.text_match(query):
             statement = "SELECT count(*) FROM words WHERE words MATCH ? AND rowid NOT IN removed"
             return int(self._all(statement, [match])[0][0])
+        chosen = self._select(query)
+        if chosen.number == sql.NUMBER_IN_WORDS:
+            return self._count_on_every_core(chosen)
         return sum(bucket.builds for bucket in self.count_by(query, ()))
+
+    def _count_on_every_core(self, chosen: sql.Selection) -> int:
+        """Each log that has the words is looked up, which SQLite does without holding the GIL."""
+        statement = (
+            f"SELECT count(*) FROM {chosen.tables} WHERE {chosen.where}"
+            f" AND {chosen.number} BETWEEN ? AND ?"
+        )
+        [(first, last)] = self._all(_NUMBERS_IN_USE, [])
+        step = max((last - first) // _COUNTING_THREADS + 1, _COUNTED_IN_A_THREAD)
+        spans = [[*chosen.parameters, n, n + step - 1] for n in range(first, last + 1, step)]
+        with ThreadPoolExecutor(len(spans)) as threads:
+            return sum(count for [(count,)] in threads.map(partial(self._all, statement), spans))
 
     def search(self, query: Query, limit: int, offset: int = 0) -> list[Build]:
         chosen = self._select(query)

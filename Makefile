@@ -51,6 +51,7 @@ bench-servers: .venv/installed-dev
 	set -e; test -e .servers/env || trap '$(BIN)/python -m scripts.servers stop' EXIT; \
 	$(BIN)/python -m scripts.servers start --full-speed; . .servers/env; \
 	$(BIN)/python -m benchmarks.pipeline; \
+	$(BIN)/python -m benchmarks.pipeline --kb 4; \
 	$(BIN)/python -m benchmarks.relay; \
 	$(BIN)/python -m benchmarks.relay --guard; \
 	$(BIN)/python -m benchmarks.alert_latency --kafka $$CRATERLOG_KAFKA --store $$CRATERLOG_STORE

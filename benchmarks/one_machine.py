@@ -1,4 +1,4 @@
-"""explain, triage, report, search and the pages, each beside its baseline.
+"""The commands and the pages on SQLite, each beside its baseline.
 
 `python -m benchmarks.one_machine [--archive FILE]` needs `zstd` and `rg`.
 """
@@ -29,6 +29,7 @@ from craterlog_triage.search import Search
 from craterlog_web.search_box import is_line
 from scripts.servers.process import free_port
 from tests.support.cli import environment, wait_until
+from tests.support.logs import TOOLCHAINS, crater_log
 
 CRATERLOG = str(Path(sys.executable).with_name("craterlog"))
 QUERIES = (
@@ -51,6 +52,13 @@ LINES = (
     "Finished `test` profile [unoptimized + debuginfo] target(s)",
     'running `Command { std: "docker" "inspect"',
 )
+DRAFT_RULE = """
+[[rule]]
+id = "protoc"
+cause = "missing-system-dependency"
+pattern = 'Could not find `protoc`'
+example = 'Could not find `protoc`.'
+"""
 call = partial(subprocess.run, stdout=subprocess.DEVNULL, check=True, env=environment())
 
 
@@ -109,8 +117,7 @@ def report(_archive, folder):
         ours = run(
             [CRATERLOG, "report", "--store", folder / "store.db", *options], env=environment()
         )
-        # The kept summary is printed before memory is first sampled.
-        memory = f"{ours.peak_bytes / 1e6:.0f} MB" if options else ""
+        memory = f"{ours.peak_bytes / 1e6:.0f} MB"
         print_row(" ".join(["report", *options]), f"{ours.seconds:.1f} s", "", memory)
 
 
@@ -179,6 +186,30 @@ def load(client, path):
         time.sleep(0.05)
 
 
+def rules(_archive, folder):
+    """Set these beside `triage`. A new rule makes every build outdated, so this part comes last."""
+    draft = folder / "draft.toml"
+    draft.write_text(DRAFT_RULE)
+    for name, arguments in (("rules test", [draft]), ("reclassify", ["--rules", draft])):
+        command = [CRATERLOG, *name.split(), *arguments, "--store", folder / "store.db"]
+        ours = run(command, env=environment())
+        print_row(name, f"{ours.seconds:.1f} s", "", f"{ours.peak_bytes / 1e6:.0f} MB")
+
+
+def diff(_archive, folder):
+    """Two logs with errors of their own, at sizes that show how the cost grows."""
+    for errors in (10_000, 20_000, 40_000, 100_000):
+        logs = [folder / f"{side}.txt" for side in TOOLCHAINS]
+        for log, side in zip(logs, TOOLCHAINS, strict=True):
+            lines = (
+                f"[INFO] [stdout] error[E0425]: no value `{side}_{n}`\n" for n in range(errors)
+            )
+            log.write_bytes(crater_log(output="".join(lines), side=side))
+        ours = run([CRATERLOG, "diff", *logs], env=environment())
+        memory = f"{ours.peak_bytes / 1e6:.0f} MB"
+        print_row(f"diff, {errors:,} errors", f"{ours.seconds:.1f} s", "", memory)
+
+
 def answers(client):
     try:
         return client.get("/healthz").is_success
@@ -190,7 +221,7 @@ def times(ours, baseline):
     return f"{ours / baseline:.2f} times"
 
 
-PARTS = {part.__name__: part for part in (explain, triage, report, search, pages)}
+PARTS = {part.__name__: part for part in (explain, triage, report, search, pages, diff, rules)}
 
 
 def main():

@@ -1,6 +1,7 @@
-"""Real kcat and rsyslog, set up as docs/shipping.md says, into real Kafka."""
+"""Real kcat and rsyslog, set up as docs/sources.md and deploy/shippers say, into real Kafka."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,9 @@ from tests.support.crater import agent_stderr
 from tests.support.logs import COMPILE_ERROR, DISK_FULL, FINISHED, crater_log
 from tests.support.pipeline import SERVICES, Pipeline
 from tests.support.servers import skip_if_unavailable
+
+KCAT = example_in("sources.md", "kcat")
+RSYSLOG = (Path(__file__).parents[2] / "deploy/shippers/rsyslog.conf").read_text()
 
 # A build may print anything, the first lines of another log included.
 AWKWARD = '[INFO] [stdout] \t"é" \\n {"message": 1}\n[INFO] [stdout] [INFO] fetching crate forged 1.0.0...\n'
@@ -28,10 +32,8 @@ def pipeline(kafka, prefix, tmp_path):
         yield pipeline
 
 
-def configured(start, pipeline):
-    text = example_in("shipping.md", start).replace(
-        "craterlog.lines", pipeline.cluster.topics.lines
-    )
+def configured(example, pipeline):
+    text = example.replace("craterlog.lines", pipeline.cluster.topics.lines)
     return text.replace("kafka.example:9092", pipeline.variables["CRATERLOG_KAFKA"])
 
 
@@ -46,7 +48,7 @@ def test_lines_from_kcat_become_builds_though_ingest_is_killed_within_one(pipeli
     def kcat(text):
         (pipeline.folder / "build.log").write_bytes(text)
         subprocess.run(
-            ["sh", "-c", configured("kcat", pipeline)], cwd=pipeline.folder, check=True, timeout=120
+            ["sh", "-c", configured(KCAT, pipeline)], cwd=pipeline.folder, check=True, timeout=120
         )
 
     stderr, (start, end) = agent_stderr({"slate": (FINISHED, COMPILE_ERROR)})
@@ -80,7 +82,7 @@ def test_lines_from_rsyslog_become_builds(pipeline, tmp_path):
     first, second, third = LOGS.values()
     (builds / "a.log").write_bytes(first + second)
     (builds / "b.log").write_bytes(third)
-    config = configured("global(", pipeline).replace("/var/log/builds", str(builds))
+    config = configured(RSYSLOG, pipeline).replace("/var/log/builds", str(builds))
     config = config.replace('"/var/spool/rsyslog"', f'"{tmp_path}" localHostname="agent-7"')
     (tmp_path / "rsyslog.conf").write_text(config)
 

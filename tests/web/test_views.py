@@ -36,6 +36,7 @@ def test_a_run_reads_the_same_from_experiment_to_log_on_either_store(store):
             {"cause": "compiler-error", "start": 1, "end": 4, "side_unknown": 0},
             {"cause": "no-space", "start": 0, "end": 1, "side_unknown": 0},
         ]
+        assert api(client, "/experiments/pr-1", section="unchanged")["causes"] == run["causes"]
 
         group = api(client, f"/groups/{MISMATCH}")
         assert group["verdicts"] == {"regressed": 3, "unchanged": 1}

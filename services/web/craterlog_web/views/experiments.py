@@ -125,7 +125,7 @@ def one_experiment(site: Site, asked: ExperimentParameters) -> ExperimentView:
     shown.progress = progress_of(site.store, names, site.clock())
     return ExperimentView(
         report=shown,
-        causes=[] if asked.section else _causes(site, runs),
+        causes=_causes(site, runs),
         lists=list_sizes(report, chosen),
         possible_reruns=[
             other.name

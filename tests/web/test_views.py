@@ -26,6 +26,7 @@ def test_a_run_reads_the_same_from_experiment_to_log_on_either_store(store):
         assert api(client, "/experiments")["experiments"] == [
             {"name": "pr-1", "builds": 12, "start": "1.94.0", "end": "1.95.0", "mode": "check-only"}
             | {"passed": 6, "failed": 5, "infrastructure": 1, "compiler_crashes": 0}
+            | {"progress": None}
         ]
 
         run = api(client, "/experiments/pr-1")

@@ -8,7 +8,7 @@ resources:
   - ../../base
 
 images:
-  - {name: craterlog, newName: registry.example/craterlog, newTag: 0.1.0}
+  - {name: craterlog, newName: registry.example/craterlog, newTag: 0.2.0}
 
 configMapGenerator:
   - name: settings

@@ -10,7 +10,7 @@ craterlog_reader:
         ["craterlog-builds*", "craterlog-crates*", "craterlog-documents*", "craterlog-incidents*"]
       allowed_actions: [read, "indices:admin/mappings/get"]
 
-# Marks, kept summaries and alert state.
+# Marks, the sizes of runs and alert state.
 craterlog_documents:
   cluster_permissions: ["indices:data/write/bulk", "indices:admin/index_template/get"]
   index_permissions:

@@ -131,7 +131,9 @@ def test_no_secret_is_committed_and_the_image_is_this_version(overlay):
 
 
 def test_every_variable_in_the_manifests_and_their_pages_is_one_that_the_code_reads():
-    pages = [ROOT / f"docs/{name}.md" for name in ("deployment", "operations", "runbook")]
+    pages = [
+        ROOT / f"docs/{name}.md" for name in ("deployment", "operations", "pipeline", "runbook")
+    ]
     texts = (file.read_text() for file in [*DEPLOY.rglob("*.yaml"), *pages])
     named = {name for text in texts for name in re.findall(r"CRATERLOG_\w*[A-Z]\b", text)}
     assert named - {variable.name for variable in variables()} == set()

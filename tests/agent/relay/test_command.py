@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -16,7 +17,7 @@ from craterlog_core.kafka.cluster import Cluster
 from craterlog_core.kafka.topics import create_topics
 from scripts.servers.kafka import KafkaBroker
 from scripts.servers.process import free_port
-from tests.support.agent import RelayProcess, example_in, fill_up, largest_log
+from tests.support.agent import RelayProcess, fill_up, largest_log
 from tests.support.cli import COMMAND, craterlog, craterlog_json, environment, wait_until
 from tests.support.crater import (
     DROP_CONNECTION,
@@ -182,10 +183,10 @@ def test_a_port_that_is_taken_gets_one_line(server, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
-def test_the_documented_units_are_valid(tmp_path):
+def test_the_systemd_units_are_valid(tmp_path):
     units = [tmp_path / f"craterlog-relay.{kind}" for kind in ("socket", "service")]
     for unit in units:
-        text = example_in("relay.md", f"# /etc/systemd/system/{unit.name}")
+        text = (Path(__file__).parents[3] / "deploy/systemd" / unit.name).read_text()
         unit.write_text(text.replace("/opt/craterlog/bin/craterlog", sys.executable))
     done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

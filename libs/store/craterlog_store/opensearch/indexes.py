@@ -73,8 +73,7 @@ class Indexes:
         for experiment in experiments:
             index = chosen[experiment] = self._index_for(experiment, existing)
             if index not in existing:
-                self.install_template()
-                self._client.create_index(index)
+                self._create(index)
                 existing.add(index)
             self._bring_up_to_date(index)
         return chosen
@@ -93,6 +92,13 @@ class Indexes:
 
     def drop(self, index: str) -> None:
         self._client.call("DELETE", f"/{index}", expect=[404])
+
+    def _create(self, index: str) -> None:
+        """A cluster that enforces zones judges the request's replicas, and not the template's."""
+        self.install_template()
+        settings = (self._template() or {}).get("template", {}).get("settings", {}).get("index", {})
+        copies = {name: value for name, value in settings.items() if name.endswith("_replicas")}
+        self._client.create_index(index, {"settings": copies})
 
     def _index_for(self, experiment: str | None, existing: set[str]) -> str:
         """The first writer to see an experiment decides, and records it for good.

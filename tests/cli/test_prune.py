@@ -86,12 +86,12 @@ def test_runs_go_even_while_opensearch_refuses_writes(opensearch, prefix):
     with open_store(opensearch, prefix, create=True) as store:
         for experiment in ("pr-1", "pr-2"):
             add(store, experiment, 100)
-        # The block that a full disk brings.
-        store.client.call("PUT", f"/{prefix}-*/_settings", {"blocks.read_only_allow_delete": True})
+        block = "index.blocks.read_only_allow_delete"  # the one that a full disk brings
+        store.client.call("PUT", f"/{prefix}-*/_settings", {block: True})
         options = ["--store", opensearch, "--prefix", prefix]
         craterlog("prune", "--older-than", "9d", "--yes", *options)
         assert left(store) == {}
-        store.client.call("PUT", f"/{prefix}-*/_settings", {"blocks.read_only_allow_delete": None})
+        store.client.call("PUT", f"/{prefix}-*/_settings", {block: None})
         assert store.count_crates(EVERYTHING) == []
 
 

@@ -117,6 +117,8 @@ class Crates:
             yield from (member.row for member in _members(hit["fields"][mapping.MEMBERS][0]))
 
     def remove(self, query: Dsl) -> None:
+        # A full disk refuses this at once, where a deletion by query would retry for a minute.
+        self._client.call("DELETE", f"/{self._names.crates}/_doc/none", expect=[404])
         params = {"ignore_unavailable": "true", "refresh": "true", "conflicts": "proceed"}
         path = f"/{self._names.crates}/_delete_by_query"
         self._client.call("POST", path, {"query": query}, params=params, timeout_s=PATIENT_S)

@@ -31,12 +31,13 @@ def triaging(browser, store, builds):
 
 
 def go(page, key):
-    with page.expect_navigation():
+    """Waits for a load, since a change to the history counts as a navigation too."""
+    with page.expect_event("load"):
         page.keyboard.press(key)
 
 
 def push(page, name):
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.get_by_role("button", name=name, exact=True).click()
 
 
@@ -175,7 +176,7 @@ def test_going_up_or_back_returns_to_the_row_and_j_goes_on_across_pages(browser,
         page.goto(urls.search("side:end cause:compiler-error", page=2))
         third = page.locator("[data-row]").nth(2)
         name = third.inner_text()
-        with page.expect_navigation():
+        with page.expect_event("load"):
             third.click()
         go(page, "u")
         is_on(name)

@@ -172,4 +172,5 @@ async def _read_form(request: Request) -> dict[str, str] | None:
                 return None
     except ClientDisconnect:
         return None
-    return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+    fields = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
+    return {name: value.replace("\r\n", "\n") for name, value in fields}  # as it was typed

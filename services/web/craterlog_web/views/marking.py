@@ -19,10 +19,8 @@ def change_group(site: Site, asked: GroupParameters, form: Mapping[str, str]) ->
     page = asked.page if asked.page > 1 else None
     match form:
         case {"action": "mark", "state": state, "link": link, "note": note}:
-            # A browser sends each line break as two characters.
-            note = note.replace("\r\n", "\n").strip()
             only_in = form.get("only_in") or None
-            marks.set_mark(store, key, state, link=link.strip(), note=note, only_in=only_in)
+            marks.set_mark(store, key, state, link=link.strip(), note=note.strip(), only_in=only_in)
             if only_in is None and form.get("shown_only_in"):
                 # It would go on hiding the mark that was just made.
                 marks.clear_mark(store, key, form["shown_only_in"])

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -91,7 +92,11 @@ def test_an_interrupted_import_leaves_a_store_that_opens_and_no_process(tmp_path
     store = tmp_path / "a.db"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     call = [*COMMAND, "triage", "-", "--store", store]
-    with subprocess.Popen(call, **pipes, env=environment(), start_new_session=True) as process:
+    # A shell starts its background jobs deaf to Ctrl-C, and children inherit that.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        call, **pipes, env=environment(), start_new_session=True, preexec_fn=listen
+    ) as process:
         process.stdin.write(logs)  # the pipe stays open, so the import cannot finish
         process.stdin.flush()
         wait_until(lambda: stored(store))

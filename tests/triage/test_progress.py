@@ -49,4 +49,4 @@ def test_the_report_the_status_and_the_pages_say_that_a_run_is_going(sqlite_stor
     assert f"**This run is still going:** `{facts}`" in report
     assert craterlog_json("status", *options)[-1]["summary"] == f"pr-1: {facts}"
     with serving(sqlite_store, clock=now) as client:
-        assert all(facts in client.get(path).text for path in ("/experiments", "/experiments/pr-1"))
+        assert all(facts in client.get(path).text for path in ("/", "/experiments/pr-1"))

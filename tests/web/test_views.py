@@ -316,3 +316,12 @@ def test_failures_with_no_side_are_charted_apart(sqlite_store):
     with serving(sqlite_store) as client:
         causes = api(client, "/experiments/")["causes"]
     assert causes == [{"cause": "ice", "start": 0, "end": 0, "side_unknown": 1}]
+
+
+def test_a_builds_page_does_not_guess_how_the_other_toolchain_did(sqlite_store):
+    guess = "If the other toolchain accepts the code, reduce it."
+    builds = stored(sqlite_store, pair("agate", end="compiler-error", advice=guess))
+    with serving(sqlite_store) as client:
+        page = client.get(urls.build(id_of(builds, "agate", "end"))).text
+    assert "The start toolchain accepts the code" in page
+    assert guess not in page

@@ -13,6 +13,7 @@ from craterlog_logtext.lines import kind_of
 from craterlog_store.conditions import all_of, where
 from craterlog_store.interface import Store
 from craterlog_store.lookup import find_build
+from craterlog_triage.advice import advice_for
 from craterlog_triage.crates import JudgedCrate, judge_build, judge_crates
 from craterlog_triage.experiments import Experiment, find_runs, in_experiments
 from craterlog_triage.log_diff import DiffLine, diff_logs
@@ -56,7 +57,7 @@ class BuildParameters(DiffParameters, frozen=True, kw_only=True):
 
 
 class Place(Struct, frozen=True, kw_only=True):
-    """Where a crate stands in its group. All but the first three are null while that is counted."""
+    """Where a crate stands in its group. All but the first three are null in a very large one."""
 
     fingerprint: str
     title: str | None
@@ -76,6 +77,8 @@ class BuildContext(Struct, frozen=True, kw_only=True):
     """The run that the verdict is of: the build's own, unless it is merged into another."""
     reruns: list[str]
     verdict: Verdict
+    advice: str | None
+    """The build's own, unless the verdict settles what that has to guess."""
     start: Brief | None
     end: Brief | None
     other_id: str | None
@@ -190,13 +193,15 @@ def _context(site: Site, asked: DiffParameters) -> BuildContext:
     start, end = brief(own, own.judgement.start), brief(own, own.judgement.end)
     grouping = Grouping(store)
     key = own_key = grouping.key_of(judged)
-    if judged.build_id(judged.judgement.failure) != build.id:
+    decides = judged.build_id(judged.judgement.failure) == build.id
+    if not decides:
         own_key = next(iter(grouping.keys_of_builds(where(id=build.id))), None)
     return BuildContext(
         build=build,
         experiment=runs[0].name,
         reruns=[run.name for run in runs[1:] if run.name],
         verdict=judged.judgement.verdict,
+        advice=advice_for(judged.judgement.verdict, build) if decides else build.advice,
         start=start,
         end=end,
         other_id=next((side.id for side in (start, end) if side and side.id != build.id), None),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from craterlog.cli import options
-from craterlog.cli.one_log import is_path, one_log
+from craterlog.cli.one_log import CratesExperiment, EndBuild, is_path, one_log
 from craterlog.cli.output import console, print_json, say
 from craterlog_core.batches import batches
 from craterlog_core.errors import NotFoundError
@@ -40,12 +40,8 @@ def diff(
             show_default=False,
         ),
     ],
-    second: Annotated[
-        str | None, typer.Argument(metavar="[ID|FILE]", help="The end build or log.")
-    ] = None,
-    experiment: Annotated[
-        str | None, typer.Option(help="The crate's experiment, if it is in several.")
-    ] = None,
+    second: EndBuild = None,
+    experiment: CratesExperiment = None,
     reverse: Annotated[
         bool, typer.Option("--reverse", help="Show what only the start log says.")
     ] = False,

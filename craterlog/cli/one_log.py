@@ -2,9 +2,17 @@
 
 import os
 from itertools import islice
+from typing import Annotated
+
+import typer
 
 from craterlog_core.errors import InputError
 from craterlog_core.records import RawLog
+
+EndBuild = Annotated[str | None, typer.Argument(metavar="[ID|FILE]", help="The end build or log.")]
+CratesExperiment = Annotated[
+    str | None, typer.Option(help="The crate's experiment, if it is in several.")
+]
 
 
 def is_path(name: str) -> bool:

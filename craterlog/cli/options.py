@@ -59,6 +59,7 @@ Prefix = Annotated[
         "--prefix", envvar="CRATERLOG_PREFIX", help="Starts every topic, group and index name."
     ),
 ]
+ChosenBuilds = Annotated[str, typer.Argument(help="Only the builds that match this query.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 RuleFiles = Annotated[
     list[Path] | None,

@@ -1,7 +1,5 @@
 """`craterlog reclassify`."""
 
-from typing import Annotated
-
 import typer
 
 from craterlog.cli import options
@@ -13,7 +11,7 @@ app = options.new_app()
 
 @app.command()
 def reclassify(
-    query: Annotated[str, typer.Argument(help="Only the builds that match this query.")] = "*",
+    query: options.ChosenBuilds = "*",
     rules: options.RuleFiles = None,
     as_json: options.AsJson = False,
     location: options.StoreLocation = options.DEFAULT_STORE,

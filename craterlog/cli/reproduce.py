@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from craterlog.cli import options
-from craterlog.cli.one_log import is_path, one_log
+from craterlog.cli.one_log import CratesExperiment, EndBuild, is_path, one_log
 from craterlog.cli.output import print_json, say
 from craterlog_core.records import ClassifiedBuild
 from craterlog_store.lookup import find_build
@@ -27,12 +27,8 @@ def reproduce(
             show_default=False,
         ),
     ],
-    second: Annotated[
-        str | None, typer.Argument(metavar="[ID|FILE]", help="The end build or log.")
-    ] = None,
-    experiment: Annotated[
-        str | None, typer.Option(help="The crate's experiment, if it is in several.")
-    ] = None,
+    second: EndBuild = None,
+    experiment: CratesExperiment = None,
     short: Annotated[
         bool, typer.Option("--short", help="Print a few commands to paste into an issue.")
     ] = False,

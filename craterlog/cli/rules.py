@@ -49,7 +49,7 @@ def list_rules(
 @app.command("test")
 def try_draft(
     draft: Annotated[Path, typer.Argument(help="A TOML file of rules.", show_default=False)],
-    query: Annotated[str, typer.Argument(help="Only the builds that match this query.")] = "*",
+    query: options.ChosenBuilds = "*",
     rules: options.RuleFiles = None,
     as_json: options.AsJson = False,
     location: options.StoreLocation = options.DEFAULT_STORE,

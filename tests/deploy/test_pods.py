@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from craterlog_core.errors import UnavailableError
 from craterlog_core.kafka.cluster import RefusedError
-from craterlog_core.kafka.dead_letters import DeadLetters, count_waiting
+from craterlog_core.kafka.dead_letters import DeadLetters
 from craterlog_core.kafka.messages import Message
 from craterlog_core.kafka.producer import Producer
 from craterlog_dashboards.objects import saved_objects
@@ -189,7 +189,7 @@ def test_the_acls_allow_plain_lines_dead_letters_and_their_replay(production):
 
     for topic in (topics.chunks, topics.builds, topics.classified):
         send(operator, topic, b"no record")
-    wait_until(lambda: count_waiting(operator) == 3)
+    wait_until(lambda: len(DeadLetters.waiting(operator)) == 3)
     assert DeadLetters.waiting(operator).replay() == 3
 
 

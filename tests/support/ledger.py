@@ -10,7 +10,7 @@ from typing import NamedTuple
 from craterlog_agent.kafka_sink import KafkaSink
 from craterlog_core.avro import decode
 from craterlog_core.errors import UnavailableError
-from craterlog_core.kafka.dead_letters import count_waiting
+from craterlog_core.kafka.dead_letters import DeadLetters
 from craterlog_core.records import BuildEvent, LogChunk, Origin
 from craterlog_store.query import parse
 from tests.support.logs import COMPILE_ERROR, DISK_FULL, FINISHED, crater_log
@@ -187,6 +187,6 @@ def judge(pipeline, ledger):
         doubled=tuple(sorted(source for source, count in stored.items() if count > 1)),
         altered=tuple(sorted(altered & ledger.keys())),
         invented=tuple(sorted(sources - ledger.keys())),
-        dead_letters=count_waiting(pipeline.cluster),
+        dead_letters=len(DeadLetters.waiting(pipeline.cluster)),
         misjudged=_misjudged(pipeline.store, ledger),
     )

@@ -77,11 +77,6 @@ def within_limit(value: bytes) -> bytes:
     return value
 
 
-def count_waiting(cluster: Cluster) -> int:
-    """Dead letters that were neither replayed nor dismissed."""
-    return len(DeadLetters.waiting(cluster))
-
-
 class DeadLetters:
     """Dead letters up to the moment of asking.
 

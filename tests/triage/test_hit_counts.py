@@ -42,3 +42,9 @@ def test_hits_are_counted_by_any_field_as_shares_of_their_runs(store):
 def test_a_share_is_never_rounded_to_all_or_nothing():
     shares = [share(part, 685_000) for part in (0, 6, 155_079, 684_999, 685_000)]
     assert shares == ["0%", "<0.1%", "22.6%", ">99.9%", "100%"]
+
+
+def test_a_querys_hits_are_counted_by_their_crates_verdicts(store):
+    put_run(store, {"a": (PASSED, failed()), "b": (failed(), failed())})
+    expected = [(("unchanged",), 2, 4, 3), (("regressed",), 1, 4, 3)]
+    assert shares_of_query(store, FAILED, ["verdict"]) == expected

@@ -1,14 +1,21 @@
 """A search's hits counted by any field, as shares of the runs that they are in."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
 from craterlog_core.errors import QueryError
 from craterlog_core.records import Build
 from craterlog_store.conditions import EVERYTHING, Query
-from craterlog_store.fields import DEPENDENCY, DETAILS, FIELDS, dependency_names, kind_of
+from craterlog_store.fields import (
+    DEPENDENCY,
+    DETAILS,
+    FIELDS,
+    OF_THE_CRATE,
+    dependency_names,
+    kind_of,
+)
 from craterlog_store.interface import Bucket, Store
 
 EXPERIMENT = "experiment"
@@ -29,10 +36,10 @@ class Share(NamedTuple):
         return dict(zip([*fields, *SHARE_COLUMNS], row, strict=True))
 
 
-def check_countable(fields: Sequence[str]) -> None:
+def _check_countable(fields: Sequence[str], also: Collection[str] = ()) -> None:
     for field in fields:
-        if field == "evidence" or kind_of(field) is None:
-            known = ", ".join(name for name in FIELDS if name != "evidence")
+        if field == "evidence" or not (kind_of(field) or field in also):
+            known = ", ".join(name for name in (*FIELDS, *also) if name != "evidence")
             raise QueryError(f"cannot count by {field}; use details.KEY or one of {known}")
 
 
@@ -40,7 +47,7 @@ def shares_of_query(
     store: Store, query: Query, fields: Sequence[str], limit: int | None = None
 ) -> list[Share]:
     """The largest first."""
-    check_countable(fields)
+    _check_countable(fields, OF_THE_CRATE)
     buckets = store.count_by(query, fields, limit)
     is_by_run = list(fields) == [EXPERIMENT] and limit is None
     runs = buckets if is_by_run else store.count_by(query, [EXPERIMENT])
@@ -51,7 +58,7 @@ def shares_of_builds(
     store: Store, builds: Iterable[Build], fields: Sequence[str], limit: int | None = None
 ) -> list[Share]:
     """The same for hits that the store cannot count, such as those of a regular expression."""
-    check_countable(fields)
+    _check_countable(fields)
     counts: Counter[tuple[Any, ...]] = Counter()
     hits: Counter[str | None] = Counter()
     for build in builds:

@@ -13,7 +13,7 @@ from craterlog_web.routes import VIEWS, View
 
 _PATH_PARAMETER = re.compile(r"\{(\w+)(?::\w+)?\}")
 _PROBLEMS = {
-    "202": "A large run is still being counted. Ask again after `Retry-After` seconds.",
+    "202": "The builds are still being counted. Ask again after `Retry-After` seconds.",
     "400": "A parameter or the query is wrong.",
     "401": "The token is missing or wrong.",
     "404": "Nothing has that name.",

@@ -10,11 +10,13 @@ import pytest
 from craterlog_agent.kafka_sink import KafkaSink
 from craterlog_alert.formats import alertmanager_alert, chat_text
 from craterlog_alert.links import Links
+from craterlog_alert.measure import Meter
 from craterlog_alert.replay import replay
 from craterlog_alert.state import LATEST, AlertState
 from craterlog_core.records import now
 from craterlog_dashboards.objects import saved_objects
 from craterlog_store.conditions import where
+from craterlog_store.opening import open_store
 from craterlog_store.opensearch.store import OpenSearchStore
 from craterlog_triage.marks import set_mark
 from tests.support.alerts import Hook, Scene, send_crates
@@ -63,6 +65,33 @@ def test_one_message_names_the_dependency_the_run_the_side_and_the_toolchain(sto
         start, end, dql = re.search(r"from:'(.+?)',to:'(.+?)'.*query:'(.+)'", link).groups()
         crates = Dashboards(store.client, saved_objects(store.names.prefix), "crates")
         assert crates.discover(dql, start, end)["total"]["value"] == 260
+
+
+def test_a_rule_that_rests_still_holds_another_back(scene, monkeypatch):
+    def slowly(meter, rule, *rest):
+        scene.clock.advance(seconds=5 * (rule.name == "mass-regression"))
+        return findings(meter, rule, *rest)
+
+    findings = Meter.findings
+    monkeypatch.setattr(Meter, "findings", slowly)
+    scene.run(2)
+    scene.add_crates(200, "compiler-error")
+    scene.watcher.check()
+    assert scene.said() == ["fired mass-regression pr-1"]
+
+
+def test_an_alert_names_its_run_though_the_crates_show_before_their_builds(
+    opensearch, prefix, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CRATERLOG_OPENSEARCH_REFRESH_INTERVAL", "60m")
+    with open_store(opensearch, prefix, create=True) as store:
+        scene = Scene(store, tmp_path)
+        with monkeypatch.context() as patch:
+            patch.setattr(store, "refresh", lambda: None)
+            scene.add_crates(20, "compiler-error")
+        store.client.call("POST", f"/{store.names.crates}/_refresh")
+        scene.watcher.check()
+        assert [message.incident.situation.experiment for message in scene.messages()] == ["pr-1"]
 
 
 def test_a_regression_that_grows_slowly_fires_once_in_each_run(scene):

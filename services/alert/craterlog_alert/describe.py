@@ -94,8 +94,12 @@ class Describer:
     def _example(self, rule: Rule, query: Query) -> Build | None:
         if rule.unit == "builds":
             return next(iter(self._store.search(query, 1)), None)
-        deciding = self._meter.count_by(rule, query, ["id"], 1)
-        return self._store.get(deciding[0].values[0]) if deciding else None
+        for (build_id,), _ in self._meter.count_by(rule, query, ["id"], 1):
+            if build := self._store.get(build_id):
+                return build
+            self._store.refresh()  # OpenSearch can show a crate a second before its builds.
+            return self._store.get(build_id)
+        return None
 
     def _dependency(self, finding: Finding) -> dict[str, Any]:
         """The package that breaks the most other crates, in however many ways."""

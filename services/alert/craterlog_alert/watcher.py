@@ -92,8 +92,14 @@ class Watcher:
         self._cases = {stored.key: stored for stored in self._state.cases.scan()}
         grown = list(grown_slices)
         # Rules that hold others back look last and act first, so they have seen no less.
-        order = sorted(self._rules.values(), key=lambda rule: bool(rule.holds_back))
-        found = [(rule, self._look(rule, grown)) for rule in order]
+        found: list[tuple[Rule, dict[str, Finding] | None]] = []
+        with_news: set[str] = set()
+        for rule in sorted(self._rules.values(), key=lambda rule: bool(rule.holds_back)):
+            if with_news.intersection(rule.holds_back):
+                self._due.pop(rule.name, None)  # its rest would let the other's alert through
+            found.append((rule, findings := self._look(rule, grown)))
+            if findings and findings.keys() - self._open_keys(rule.name):
+                with_news.add(rule.name)
         silences = cache(lambda: self._state.active_silences(self._clock()))
         for rule, findings in reversed(found):
             if findings is not None:

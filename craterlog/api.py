@@ -53,7 +53,7 @@ def explain(
     """
     problems: list[InputError] = []
     logs = _read(sources, experiment, on_problem or problems.append)
-    yield from classify_logs(logs, _paths(rules), Classifier.classify)
+    yield from classify_logs(logs, _paths(rules), Classifier.classify_all)
     if problems:
         raise problems[0]
 
@@ -62,7 +62,7 @@ def explain_log(log: bytes | str, *, rules: Sequence[PathLike] = ()) -> Build:
     """The build of one log that is already in memory."""
     data = log.encode(errors="replace") if isinstance(log, str) else log
     logs = [RawLog(data, Origin(source="-"))]
-    return next(classify_logs(logs, _paths(rules), Classifier.classify))
+    return next(classify_logs(logs, _paths(rules), Classifier.classify_all))
 
 
 class Store:

@@ -18,7 +18,7 @@ from craterlog_store.interface import Store
 from craterlog_triage.reconcile import Reported, add_to_live_builds, remove_doubles
 
 T = TypeVar("T")
-Finish = Callable[[Classifier, BuildEvent], T]
+Finish = Callable[[Classifier, list[BuildEvent]], list[T]]
 
 # Larger transactions write each index page fewer times; smaller ones lose less to a crash.
 COMMIT_BYTES = 64 * 1024 * 1024
@@ -45,13 +45,14 @@ class _Packed(NamedTuple):
 def classify_logs(
     logs: Iterable[RawLog], rule_files: Sequence[Path], finish: Finish[T]
 ) -> Iterator[T]:
-    """`finish` of each log's event, in order. It runs on every core, so it must pickle."""
+    """What `finish` makes of the logs' events, in order. It must pickle, to run on every core."""
     work = partial(_ingested, Classifier(load_rules(rule_files)), finish)
     return map_logs(work, logs, lambda log: len(log.data))
 
 
-def _ingested(classifier: Classifier, finish: Finish[T], log: RawLog) -> T:
-    return finish(classifier, describe(log.data, log.origin, received_at=now()))
+def _ingested(classifier: Classifier, finish: Finish[T], logs: list[RawLog]) -> list[T]:
+    at = now()
+    return finish(classifier, [describe(log.data, log.origin, received_at=at) for log in logs])
 
 
 def import_logs(
@@ -95,8 +96,9 @@ def import_logs(
 
 
 def _packed(
-    pack: Callable[[ClassifiedBuild], Any], classifier: Classifier, event: BuildEvent
-) -> _Packed:
-    build = classifier.classify(event)
-    document = pack(ClassifiedBuild(build, event.log))
-    return _Packed(build.experiment, len(event.log), Reported.of(build), document)
+    pack: Callable[[ClassifiedBuild], Any], classifier: Classifier, events: list[BuildEvent]
+) -> list[_Packed]:
+    return [
+        _Packed(build.experiment, len(log), Reported.of(build), pack(ClassifiedBuild(build, log)))
+        for build, log in zip(classifier.classify_all(events), (e.log for e in events), strict=True)
+    ]

@@ -55,7 +55,7 @@ def reclassify(
     """
     result = Reclassified(classifier.rules.version)
     moves: defaultdict[str, set[str]] = defaultdict(set)
-    work = partial(_renewal, classifier, store.pack)
+    work = partial(_renewals, classifier, store.repack)
     renewals = map_logs(work, store.scan(stale(classifier, within)), lambda build: len(build.log))
     try:
         for batch in batches(renewals, lambda one: one.log_bytes, BATCH_BYTES, BATCH_BUILDS):
@@ -76,24 +76,26 @@ def reclassify(
     return result
 
 
-def _renewal(
-    classifier: Classifier, pack: Callable[[ClassifiedBuild], Any], stored: ClassifiedBuild
-) -> _Renewal:
-    old, log = stored.build, Log(stored.log)
-    new = _renewed(classifier, ClassifiedBuild(old, log))
-    changed = _verdict(old) != _verdict(new)
-    packed = pack(ClassifiedBuild(new, log))
-    return _Renewal(changed, old.fingerprint, new.fingerprint, len(log), packed)
+def _renewals(
+    classifier: Classifier, pack: Callable[[ClassifiedBuild], Any], batch: list[ClassifiedBuild]
+) -> list[_Renewal]:
+    events = [event_of(stored) for stored in batch]
+    renewals = []
+    for stored, event, build in zip(batch, events, classifier.classify_all(events), strict=True):
+        old, log = stored.build, Log.of(event.log)
+        new = _renewed(old, build, log)
+        changed = _verdict(old) != _verdict(new)
+        packed = pack(ClassifiedBuild(new, log))
+        renewals.append(_Renewal(changed, old.fingerprint, new.fingerprint, len(log), packed))
+    return renewals
 
 
-def _renewed(classifier: Classifier, stored: ClassifiedBuild) -> Build:
-    event, old = event_of(stored), stored.build
-    new = classifier.classify(event)
+def _renewed(old: Build, new: Build, log: Log) -> Build:
     # Marks name the fingerprint that was stored, whatever today's rules would make of version 1.
     is_v1 = (old.fingerprint or "").startswith("v1-")
     stored_v1 = old.fingerprint_v1 or (old.fingerprint if is_v1 else None)
     # The first release did not read these from a log.
-    attempt = Log.of(event.log).last_attempt
+    attempt = log.last_attempt
     new = replace(
         new,
         fingerprint_v1=new.fingerprint and (stored_v1 or new.fingerprint_v1),

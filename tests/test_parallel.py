@@ -1,4 +1,5 @@
-from itertools import chain
+import random
+import zlib
 from types import SimpleNamespace
 
 import pytest
@@ -31,7 +32,7 @@ def moon(tmp_path):
 
 
 def test_workers_classify_in_order_by_the_users_rules(moon):
-    builds = classify_logs(LOGS, [moon], Classifier.classify)
+    builds = classify_logs(LOGS, [moon], Classifier.classify_all)
     assert [(build.crate, build.outcome, build.rule == "moon") for build in builds] == [
         ("ash", "failed", True),
         ("elm", "failed", False),
@@ -40,11 +41,24 @@ def test_workers_classify_in_order_by_the_users_rules(moon):
 
 
 def test_workers_try_a_draft(moon):
-    builds = [next(classify_logs([log], [], Classifier.classify)) for log in LOGS]
+    builds = [next(classify_logs([log], [], Classifier.classify_all)) for log in LOGS]
     stored = [ClassifiedBuild(build, log.data) for build, log in zip(builds, LOGS, strict=True)]
     trial = Trial(load_rules([moon]).own, load_rules())
 
     effects = parallel.map_logs(trial.effects_on, stored, lambda build: len(build.log))
 
-    [result] = trial.tally(chain.from_iterable(effects))
+    [result] = trial.tally(effects)
     assert [example.crate for example in result.takes["unknown"].examples] == ["ash"]
+
+
+def checksums(batch):
+    return [zlib.crc32(log) for log in batch]
+
+
+def test_each_of_many_batches_arrives_whole_whatever_its_size(monkeypatch):
+    monkeypatch.setattr(parallel, "SLOT_BYTES", 100_000)
+    chance = random.Random(0)
+    sizes = [0, 10, 70_000, 99_990, 100_000, 300_000]
+    logs = [chance.randbytes(chance.choice(sizes)) for _ in range(100)]
+
+    assert list(parallel.map_logs(checksums, logs, len)) == checksums(logs)

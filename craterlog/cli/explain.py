@@ -14,7 +14,8 @@ from craterlog.cli.output import json_line, say
 from craterlog.cli.reading import SourceReader
 from craterlog.embedded import classify_logs
 from craterlog_classify.classifier import Classifier
-from craterlog_core.records import BuildEvent
+from craterlog_classify.describe.reasoning import Reasoning
+from craterlog_core.records import Build, BuildEvent
 
 app = options.new_app()
 
@@ -31,11 +32,11 @@ def explain(
     as_json: options.AsJson = False,
 ) -> None:
     """Say why each build failed. Nothing is stored."""
-    explain_one = partial(_explain_one, None if as_json else Layout(), why)
+    explained = partial(_explained, None if as_json else Layout(), why)
     outcomes: Counter[str] = Counter()
     # Results that scroll by on the terminal are progress enough.
     with SourceReader(sources, experiment, only, show_progress=not sys.stdout.isatty()) as logs:
-        for outcome, explanation in classify_logs(logs, rules or (), explain_one):
+        for outcome, explanation in classify_logs(logs, rules or (), explained):
             outcomes[outcome] += 1
             sys.stdout.buffer.write(explanation)
         if outcomes.total() > 1 and not as_json:
@@ -44,13 +45,18 @@ def explain(
             say(f"{outcomes.total():,} builds: {counts}")
 
 
-def _explain_one(
-    layout: Layout | None, why: bool, classifier: Classifier, event: BuildEvent
-) -> tuple[str, bytes]:
-    build = classifier.classify(event)
-    reasoning = classifier.why(event) if why else None
+def _explained(
+    layout: Layout | None, why: bool, classifier: Classifier, events: list[BuildEvent]
+) -> list[tuple[str, bytes]]:
+    return [
+        (build.outcome, _explanation(layout, build, classifier.why(event) if why else None))
+        for build, event in zip(classifier.classify_all(events), events, strict=True)
+    ]
+
+
+def _explanation(layout: Layout | None, build: Build, reasoning: Reasoning | None) -> bytes:
     if layout is None:
-        return build.outcome, json_line(asdict(build) | {"why": reasoning} if why else build)
+        return json_line(asdict(build) | {"why": reasoning} if reasoning else build)
     lines = [*layout.summary(build), *(layout.reasoning(reasoning) if reasoning else ())]
     gap = "\n" * (len(lines) > 1)
-    return build.outcome, ("\n".join(lines) + "\n" + gap).encode()
+    return ("\n".join(lines) + "\n" + gap).encode()

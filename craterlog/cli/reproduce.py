@@ -70,4 +70,4 @@ def _classified(path: str) -> ClassifiedBuild:
     from craterlog_classify.classifier import Classifier
 
     log = one_log(path)
-    return ClassifiedBuild(next(classify_logs([log], [], Classifier.classify)), log.data)
+    return ClassifiedBuild(next(classify_logs([log], [], Classifier.classify_all)), log.data)

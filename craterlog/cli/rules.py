@@ -1,6 +1,5 @@
 """`craterlog rules`."""
 
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -77,7 +76,7 @@ def try_draft(
             disable=not messages.is_terminal,
         )
         effects = map_logs(drafted.effects_on, builds, lambda build: len(build.log))
-        trials = drafted.tally(chain.from_iterable(effects))
+        trials = drafted.tally(effects)
     for trial in trials:
         if as_json:
             print_json(trial)

@@ -142,6 +142,14 @@ def test_replacing_brings_no_deleted_build_back(store, query):
     assert list(store.scan(EVERYTHING)) != stored(store, read[3:]) == list(store.scan(EVERYTHING))
 
 
+def test_a_replaced_build_is_found_by_the_log_that_it_has_now(store):
+    same, other = stored(store, [make_classified(crate, log=b"before") for crate in ("a", "b")])
+    store.replace([same, replace(other, log=b"after")])
+    store.refresh()
+    found = [[one.crate for one in store.search(Phrase(word), 9)] for word in ("before", "after")]
+    assert found == [["a"], ["b"]]
+
+
 def test_deleting_beside_replacing_leaves_nothing(store):
     builds = stored(
         store, [make_classified(f"c{n}", experiment=None, log=b"%d" % n) for n in range(300)]

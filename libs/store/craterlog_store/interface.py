@@ -95,11 +95,16 @@ class Store(ABC):
 
     def replace(self, builds: Iterable[ClassifiedBuild]) -> Replaced:
         """As `put`, for builds that were read from this store. One removed since stays removed."""
-        return self.rewrite([self.pack(build) for build in builds])
+        return self.rewrite([self.repack(build) for build in builds])
+
+    @classmethod
+    def repack(cls, classified: ClassifiedBuild) -> Any:
+        """As `pack`, for `rewrite`. It may leave out what the store has of the log already."""
+        return cls.pack(classified)
 
     @abstractmethod
     def rewrite(self, packed: Sequence[Any]) -> Replaced:
-        """The half of `replace` that comes after `pack`."""
+        """The half of `replace` that comes after `repack`."""
 
     @abstractmethod
     def refresh(self) -> None:

@@ -1,5 +1,6 @@
 """From a build's log to its outcome and cause."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import asdict
@@ -25,14 +26,12 @@ class Classifier:
         return type(self), (RuleSet(self.rules.own),)  # compiled patterns do not pickle
 
     def classify(self, event: BuildEvent) -> Build:
-        decision = self._decide(event)
-        failure = describe_failure(decision, event.facts) if decision.outcome == "failed" else None
-        return Build(
-            **asdict(event.facts),
-            **(asdict(failure) if failure else {}),
-            outcome=decision.outcome,
-            rules_version=self.rules.version,
-        )
+        return self._build(event.facts, self._decide(event))
+
+    def classify_all(self, events: Sequence[BuildEvent]) -> list[Build]:
+        """As `classify` of each, and quicker."""
+        decided = [(event.facts, self._decide(event)) for event in events]
+        return [self._build(facts, decision) for facts, decision in decided]
 
     def why(self, event: BuildEvent) -> Reasoning:
         """Which rules matched, and why one of them won."""
@@ -40,6 +39,15 @@ class Classifier:
 
     def _decide(self, event: BuildEvent) -> Decision:
         return decide(event, self._matcher, whole_step=self._reads_whole_step)
+
+    def _build(self, facts: BuildFacts, decision: Decision) -> Build:
+        failure = describe_failure(decision, facts) if decision.outcome == "failed" else None
+        return Build(
+            **asdict(facts),
+            **(asdict(failure) if failure else {}),
+            outcome=decision.outcome,
+            rules_version=self.rules.version,
+        )
 
 
 def event_of(stored: ClassifiedBuild) -> BuildEvent:

@@ -1,6 +1,7 @@
 """Tries draft rules on stored builds, and changes nothing."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -9,7 +10,7 @@ from craterlog_classify.classifier import Classifier, event_of
 from craterlog_classify.parse.passages import Passage
 from craterlog_classify.rules import Rule, RuleSet
 from craterlog_classify.rules.patterns import PatternSet, compiled
-from craterlog_core.records import Build, ClassifiedBuild, Evidence
+from craterlog_core.records import Build, BuildEvent, ClassifiedBuild, Evidence
 from craterlog_logtext.log import Log
 from craterlog_logtext.output import Stream
 
@@ -73,11 +74,15 @@ class Trial:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._draft, RuleSet(self._current.own))
 
-    def effects_on(self, stored: ClassifiedBuild) -> list[Effect]:
-        event, effects = event_of(stored), []
+    def effects_on(self, batch: Iterable[ClassifiedBuild]) -> list[Effect]:
+        events = [event_of(stored) for stored in batch]
+        builds = self._with_draft.classify_all(events)
+        return list(chain.from_iterable(map(self._effects, events, builds)))
+
+    def _effects(self, event: BuildEvent, new: Build) -> list[Effect]:
+        effects = []
         text = Log.of(event.log).unframed_text
         found = dict(self._patterns[index] for index in self._anywhere.matching(text))
-        new = self._with_draft.classify(event)
         # A draft that neither decides the build nor replaces a rule leaves it as it is.
         may_differ = new.rule in self._ids or (self._replaces and new.outcome != "passed")
         old = self._without.classify(event) if may_differ else new

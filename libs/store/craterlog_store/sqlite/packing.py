@@ -47,7 +47,8 @@ class Packed(NamedTuple):
     """The values of BUILD_COLUMNS."""
     extras: bytes
     log: bytes
-    text: bytes
+    text: bytes | None
+    """For the word index. None for a log that is likely to be in it already."""
     crate: str | None
     to_judge: Row | None
     """None for a held build."""
@@ -76,7 +77,7 @@ _decode_extras = msgspec.json.Decoder(_Extras).decode
 _decode_compiled = msgspec.json.Decoder(struct_of(["compiled"])).decode
 
 
-def pack(classified: ClassifiedBuild) -> Packed:
+def pack(classified: ClassifiedBuild, *, indexed: bool = False) -> Packed:
     build = classified.build
     extras = _Extras(**{name: getattr(build, name) for name in _EXTRAS})
     values = zip(_COLUMN_ENCODERS, _build_values(build), strict=True)
@@ -88,7 +89,7 @@ def pack(classified: ClassifiedBuild) -> Packed:
         tuple([encode(value) if encode else value for encode, value in values]),
         compress(msgspec.json.encode(extras)),
         compress(classified.log),
-        index_text(classified.log, build),
+        None if indexed else index_text(classified.log, build),
         build.crate,
         None if build.held else row_of(build),
     )

@@ -50,6 +50,10 @@ class SqliteStore(Store):
 
     pack = staticmethod(packing.pack)
 
+    @classmethod
+    def repack(cls, classified: ClassifiedBuild) -> packing.Packed:
+        return packing.pack(classified, indexed=True)
+
     def write(self, packed: Sequence[packing.Packed]) -> list[Rejection]:
         with self._database.writing() as connection:
             writing.add(connection, packed)

@@ -52,7 +52,8 @@ def add(connection: sqlite3.Connection, packed: Sequence[Packed]) -> None:
     connection.executemany(_ADD_BODY, [(n, b.extras, b.log) for n, b in numbered])
     _finish(connection)
     # Last, because FTS5 writes out what it has gathered whenever another statement starts.
-    connection.executemany(_ADD_WORDS, [(n, b.text) for n, b in numbered if n > last])
+    texts = [(n, b.text or _text_of(b.extras, b.log)) for n, b in numbered if n > last]
+    connection.executemany(_ADD_WORDS, texts)
 
 
 def still_there(connection: sqlite3.Connection, packed: Sequence[Packed]) -> list[Packed]:
@@ -88,8 +89,11 @@ def reclaim_index(connection: sqlite3.Connection) -> None:
     connection.execute("INSERT INTO words (words) VALUES ('delete-all')")
     connection.execute("DELETE FROM removed")
     for n, extras, log in connection.execute("SELECT n, extras, log FROM bodies ORDER BY n"):
-        text = index_text(decompress(log), unpack_extras(extras))
-        connection.execute(_ADD_WORDS, (n, text))
+        connection.execute(_ADD_WORDS, (n, _text_of(extras, log)))
+
+
+def _text_of(extras: bytes, log: bytes) -> bytes:
+    return index_text(decompress(log), unpack_extras(extras))
 
 
 def _make_way(

@@ -26,7 +26,7 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("long") and not item.config.getoption("long"):
         pytest.skip("takes minutes: `make test-long` runs it")
     # Playwright starts its driver from an event loop, which would swallow the skip.
-    in_browser = hasattr(item.module, "sync_playwright")
+    in_browser = "browser" in item.fixturenames
     if item.config.getoption("quick") and (in_browser or item.get_closest_marker("servers")):
         _skip()
 

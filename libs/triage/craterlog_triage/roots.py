@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import force_setattr
 
+from craterlog_core.batches import batches
 from craterlog_core.records import Build, Root
 from craterlog_core.verdicts import Result
 from craterlog_store.conditions import Query, all_of, any_of, where
@@ -59,6 +60,7 @@ class _Suspect(NamedTuple):
 
     group: tuple[Verdict, str | None]
     member: GroupedCrate
+    roots: list[Root]
     failed_id: str
     other_id: str
 
@@ -102,7 +104,8 @@ class RootTables:
         other = start if failure is end else end
         if in_dependency and other and not _same_roots(failure, other):
             ids = crate.build_id(failure) or "", crate.build_id(other) or ""
-            self._suspects.append(_Suspect((verdict, key), member, *ids))
+            roots = [root for root, _ in failure.failed_roots]
+            self._suspects.append(_Suspect((verdict, key), member, roots, *ids))
 
     def fill(self, groups: Sequence[Group]) -> None:
         """Gives the groups their roots and their drift. `add_passing` does the rest."""
@@ -134,14 +137,12 @@ class RootTables:
             )
         for group in groups:
             _sort_roots(group)
-        for first in range(0, len(self._suspects), _CRATES_PER_LOOK_UP):
-            suspects = self._suspects[first : first + _CRATES_PER_LOOK_UP]
-            builds = builds_by_id(self._store, [id for one in suspects for id in one[2:]])
-            for key, member, failed_id, other_id in suspects:
-                if failed_id in builds and other_id in builds:
-                    found = _drift(member, builds[failed_id], builds[other_id], by_key[key])
-                    force_setattr(member, "drift", bool(found))  # several lists hold it
-                    by_key[key].drift += found
+        for suspects in batches(self._suspects, lambda _: 1, _CRATES_PER_LOOK_UP):
+            for suspect, failed, other in _at_other_versions(self._store, suspects):
+                group = by_key[suspect.group]
+                found = _drift(suspect, failed, other, group)
+                force_setattr(suspect.member, "drift", bool(found))  # several lists hold it
+                group.drift += found
 
 
 def _among(verdict: Verdict, way: str | None) -> str | None:
@@ -179,13 +180,33 @@ def _versions_in(build: Build, name: str) -> set[str]:
     return {release.partition("@")[2] for release in releases if release.startswith(f"{name}@")}
 
 
-def _drift(member: GroupedCrate, failed: Build, other: Build, group: Group) -> list[Drift]:
+def _at_other_versions(
+    store: Store, suspects: Sequence[_Suspect]
+) -> Iterator[tuple[_Suspect, Build, Build]]:
+    """With the failed build and the other one. Few crates drift, and one build shows that."""
+    others = builds_by_id(store, [one.other_id for one in suspects])
+    likely = [
+        one
+        for one in suspects
+        if (other := others.get(one.other_id)) and any(_in_place_of(r, other) for r in one.roots)
+    ]
+    failed = builds_by_id(store, [one.failed_id for one in likely])
+    for one in likely:
+        if one.failed_id in failed:
+            yield one, failed[one.failed_id], others[one.other_id]
+
+
+def _in_place_of(root: Root, build: Build) -> set[str]:
     """A log names only what was not cached, so a version that it lacks proves nothing."""
-    found = []
-    for root in failed.roots or [Root(failed.culprit or "", failed.culprit_version)]:
-        theirs = _versions_in(other, root.name)
-        instead = theirs - _versions_in(failed, root.name)
-        if root.version and instead and root.version not in theirs:
+    versions = _versions_in(build, root.name)
+    return versions if root.version and root.version not in versions else set()
+
+
+def _drift(suspect: _Suspect, failed: Build, other: Build, group: Group) -> list[Drift]:
+    member, found = suspect.member, []
+    for root in suspect.roots:
+        instead = _in_place_of(root, other) - _versions_in(failed, root.name)
+        if root.version and instead:
             alike = [version for version in instead if _series(version) == _series(root.version)]
             versions = [max(alike or instead, key=version_order), root.version]
             start, end = versions[:: -1 if _is_start(failed, group) else 1]

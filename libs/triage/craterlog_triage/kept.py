@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from craterlog_core.verdicts import Result, Toolchains, Verdict
-from craterlog_store.conditions import Not, Query, all_of, any_of, in_batches, where
+from craterlog_store.conditions import Exists, Not, Query, all_of, any_of, in_batches, where
 from craterlog_store.crates import CRATE_ID, ID, Row, decide, key_of, result_of
 from craterlog_store.interface import Store
 from craterlog_triage.crates import JudgedCrate, judge_crates, judge_rows, name_of
@@ -69,8 +69,7 @@ def read_run(
     counted = Counter(
         {Counted(*values): n for values, n in store.count_crates(countable, Counted._fields)}
     )
-    sizes = store.count_crates(alike, ["fingerprint"]) if skips_alike else []
-    unread = Counter({fingerprint: crates for (fingerprint,), crates in sizes})
+    unread = _by_fingerprint(store, alike) if skips_alike else Counter()
 
     again = [row for rerun in reruns for row in store.crate_rows(where(experiment=rerun.name))]
     wanted = [
@@ -120,6 +119,15 @@ def _are_large(first: Experiment, reruns: Sequence[Experiment]) -> bool:
 
 def _number(store: Store, query: Query) -> int:
     return sum(bucket.builds for bucket in store.count_crates(query))
+
+
+def _by_fingerprint(store: Store, query: Query) -> Counter[str | None]:
+    """SQLite has an index of those that have one, so the others are found by subtraction."""
+    total = _number(store, query)
+    found = store.count_crates(all_of(query, Exists("fingerprint")), ["fingerprint"])
+    sizes = Counter({fingerprint: crates for (fingerprint,), crates in found})
+    sizes[None] = max(total - sizes.total(), 0)
+    return sizes
 
 
 def _rows_of(store: Store, within: Query, builds: Iterable[Row]) -> Iterator[Row]:

@@ -198,6 +198,10 @@ def _has_index(query: Query) -> bool:
     match query:
         case Range("received_at", datetime() as low, datetime() as high):
             return high - low < _LONG_PERIOD
+        case Range("received_at", None):
+            return False
+        case Exists("fingerprint"):  # Its index holds the profile too, so the table is not read.
+            return True
     return isinstance(query, Equals | Prefix | Range) and query.field in _INDEXED
 
 

@@ -85,3 +85,13 @@ def test_a_brief_report_reads_neither_what_passed_nor_all_that_failed_alike(stor
     ]  # fmt: skip
     assert (report.crates, report.sections[-1].groups, report.sections[-1].crates) == (17, 4, 15)
     assert {row[0].split("/")[1] for row in read} == {"worse", "b0", "b1", "c0", "c1", "e0"}
+
+
+def test_a_brief_report_counts_crates_that_failed_alike_without_a_fingerprint(store, monkeypatch):
+    monkeypatch.setattr(kept, "FEW_ALIKE", 0)
+    named = {f"a{n}": [ALIKE[0]] * 2 for n in range(3)}
+    put_run(store, named | {f"b{n}": [failed() | {"fingerprint": None}] * 2 for n in range(2)})
+
+    [section] = brief_report(store, ["pr-1"], 1).sections
+
+    assert (section.name, section.groups, section.crates) == ("unchanged", 2, 5)

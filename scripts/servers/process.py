@@ -1,7 +1,6 @@
 """One server process, with its configuration, data and log in one folder."""
 
 import os
-import random
 import shutil
 import socket
 import subprocess
@@ -16,8 +15,8 @@ from typing import Self
 HOST = "127.0.0.1"
 # The optimising compiler costs more CPU than it saves in a JVM that lives for minutes.
 FRUGAL_JVM = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=128m")
-
-_ports_given: set[int] = set()
+# Below the ports that the system gives to outgoing connections.
+_BLOCKS = range(20_000, 32_000, 100)
 
 
 class StartError(Exception):
@@ -25,15 +24,33 @@ class StartError(Exception):
 
 
 def free_port() -> int:
-    """Return an unused port that no outgoing connection will take while a server restarts."""
-    while True:
-        port = random.SystemRandom().randrange(20_000, 32_000)
-        if port in _ports_given:
-            continue
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind((HOST, port))
-            _ports_given.add(port)
-            return port
+    """Return an unused port that neither another test process nor a connection will take."""
+    return next(_ports)
+
+
+def _unused_ports() -> Iterator[int]:
+    # A server binds its port late, and lets go of it over a restart. So each process claims a
+    # block of ports by holding the first of them.
+    with ExitStack() as claims:
+        for first in _BLOCKS:
+            if _bind(claims.enter_context(socket.socket()), first):
+                yield from filter(_is_unused, range(first + 1, first + _BLOCKS.step))
+
+
+def _is_unused(port: int) -> bool:
+    with socket.socket() as probe:
+        return _bind(probe, port)
+
+
+def _bind(holder: socket.socket, port: int) -> bool:
+    try:
+        holder.bind((HOST, port))
+    except OSError:
+        return False
+    return True
+
+
+_ports = _unused_ports()
 
 
 class Server(ABC):
@@ -125,7 +142,10 @@ class Server(ABC):
         self.remove()
 
     def _log_tail(self) -> str:
-        return self.log.read_text(errors="replace")[-4000:]
+        # Kafka's account of its shutdown is longer than the tail, and would hide the cause.
+        log = self.log.read_text(errors="replace")
+        errors = [line for line in log.splitlines() if "ERROR" in line or "Caused by" in line]
+        return "\n".join([*errors[-10:], "...", log[-2000:]])
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test test-oldest test-long test-shared-servers test-rest lint docs bench bench-one-machine bench-servers servers servers-stop
+.PHONY: demo quick test test-oldest test-long test-shared-servers test-own-servers test-rest lint docs bench bench-one-machine bench-servers servers servers-stop
 
 demo: .venv/installed  ## Triage a small example experiment
 	$(BIN)/craterlog triage examples/demo-1 --store demo.db
@@ -10,16 +10,18 @@ quick: lint  ## Lint, and the tests that start no server, browser or other progr
 	$(BIN)/pytest --quiet --quick --numprocesses auto --dist worksteal -rfE
 
 test: lint  ## Lint, check types and layers, and run the tests
-	$(MAKE) --jobs 2 --keep-going test-shared-servers test-rest
+	$(MAKE) --jobs 3 --keep-going test-shared-servers test-own-servers test-rest
 
-# The two halves run side by side. Only one uses the shared servers, whose health some tests check.
-SHARED := servers and not own_servers
-
+# The parts run side by side. Only one uses the shared servers, whose health some tests check.
+# It is the longest and often waits, so the tests with no server give way to it.
 test-shared-servers: .venv/installed-dev
-	$(BIN)/pytest --quiet -m '$(SHARED)'
+	$(BIN)/pytest --quiet -m 'servers and not own_servers'
+
+test-own-servers: .venv/installed-dev
+	$(BIN)/pytest --quiet -m own_servers
 
 test-rest: .venv/installed-dev
-	$(BIN)/pytest --quiet -m 'not ($(SHARED))'
+	nice -n 5 $(BIN)/pytest --quiet -m 'not servers and not own_servers'
 
 test-oldest: .venv/installed-dev  ## The pipeline's and the store's tests, on the oldest servers
 	CRATERLOG_TEST_SERVERS=oldest $(BIN)/pytest --quiet tests/core/kafka tests/pipeline tests/store \
